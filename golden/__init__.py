@@ -1,0 +1,1 @@
+"""The operators, the layers and the bit-exact integer model, in PyTorch."""

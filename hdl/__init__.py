@@ -1,0 +1,1 @@
+"""The accelerator in vendor-neutral Amaranth."""

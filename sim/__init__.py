@@ -1,0 +1,1 @@
+"""Simulation: the cocotb check and the virtual board."""

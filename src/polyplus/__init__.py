@@ -1,0 +1,1 @@
+"""Turn a PyTorch network into a multiplier-free accelerator."""

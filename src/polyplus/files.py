@@ -1,0 +1,26 @@
+"""Where polyplus keeps things, and writes that never leave half a file."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+def cache_dir(name: str) -> Path:
+    """A folder under `$POLYPLUS_CACHE`, or else under the user's cache."""
+    folder = Path(os.environ.get("POLYPLUS_CACHE") or user_cache_path("polyplus")).absolute() / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch name. What is made there becomes `path` only if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+        partial = Path(scratch) / path.name
+        yield partial
+        partial.replace(path)

@@ -1,0 +1,153 @@
+"""A quantised network as plain integers, independent of any engine."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyplus.fanout import FanOut, Ints, round_weights
+
+GUARD_BITS = 4  # Fraction bits that survive the shift of a rescale.
+SCALE_BITS = 3  # Fraction bits of a rescale's multiplier.
+
+
+class Operator(StrEnum):
+    OPLUS = "oplus"  # sgn(x)·w + sgn(w)·x
+    SIGN = "sign"  # sgn(w)·x
+    DOT = "dot"  # w·x
+
+
+class Shape(NamedTuple):
+    channels: int
+    height: int
+    width: int
+
+
+@dataclass(frozen=True)
+class Format:
+    """The integers that an activation may be. A signed range is symmetric."""
+
+    bits: int
+    signed: bool = False
+
+    @property
+    def high(self) -> int:
+        return (1 << self.bits - self.signed) - 1
+
+    @property
+    def low(self) -> int:
+        return -self.high if self.signed else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Rescale:
+    """Scales each filter's biased sum `v` by `multiplier / 8 · 2^-shift`, then saturates it.
+
+    With `t = (sgn(multiplier)·v << 4) >> shift`, the result is `(t·|multiplier|) >> 7`, clipped to
+    the format. An unsigned format is thus a ReLU. Both shifts round down.
+    """
+
+    multipliers: Ints  # 8 to 15, or -8 to -15.
+    shifts: Ints  # 0 or more.
+    format: Format
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A convolution, a bias, a rescale and a max pool, in that order.
+
+    A dense layer is a convolution whose kernel covers its whole input.
+    """
+
+    name: str
+    operator: Operator
+    filters: Ints | FanOut  # Stored weights are filters × channels × height × width.
+    weight_bits: int  # The range is symmetric: 3 bits hold -3 to 3.
+    biases: Ints
+    rescale: Rescale | None  # None gives the biased sums: last layer only, and never pooled.
+    stride: tuple[int, int] = (1, 1)
+    padding: tuple[int, int, int, int] = (0, 0, 0, 0)  # Top, bottom, left, right.
+    pool: tuple[int, int] = (1, 1)
+    pool_stride: tuple[int, int] = (1, 1)
+
+    @cached_property
+    def weights(self) -> Ints:
+        """Every filter, stored or generated."""
+        if isinstance(self.filters, FanOut):
+            expanded: Ints = round_weights(self.filters.eighths(), self.weight_bits)
+            return expanded
+        return self.filters
+
+    @property
+    def stored_weights(self) -> int:
+        return (self.filters.seeds if isinstance(self.filters, FanOut) else self.filters).size
+
+    def output_shape(self, source: Shape) -> Shape:
+        sizes = []
+        for axis in (0, 1):
+            padded = source[1 + axis] + sum(self.padding[2 * axis : 2 * axis + 2])
+            convolved = (padded - self.weights.shape[2 + axis]) // self.stride[axis] + 1
+            sizes.append((convolved - self.pool[axis]) // self.pool_stride[axis] + 1)
+        return Shape(len(self.biases), *sizes)
+
+    def ops(self, source: Shape) -> int:
+        """One per ⊕ or multiply-accumulate, padded taps included, of each sum a pool looks at."""
+        sums = prod(
+            min(size * window, (size - 1) * step + window)
+            for size, window, step in zip(self.output_shape(source)[1:], self.pool, self.pool_stride)
+        )
+        return sums * self.weights.size
+
+
+@dataclass(frozen=True)
+class Input:
+    """What the model takes, and how that becomes the first layer's integers."""
+
+    shape: Shape
+    format: Format
+    step: float  # The float value of the integer 1.
+    mean: tuple[float, ...]  # An image reaches the model as (pixel / 255 - mean) / std.
+    std: tuple[float, ...]
+    split_signs: bool = False  # Feed max(x, 0), then max(-x, 0), as twice the channels.
+
+    @property
+    def coded_shape(self) -> Shape:
+        return self.shape._replace(channels=self.shape.channels << self.split_signs)
+
+    def encode(self, batch: NDArray[np.float32]) -> Ints:
+        """The first layer's integers for a batch × channels × height × width of floats."""
+        if self.split_signs:
+            batch = np.concatenate([batch.clip(0), (-batch).clip(0)], axis=1)
+        codes = np.rint(batch / np.float32(self.step)).clip(self.format.low, self.format.high)
+        return codes.astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A chain of layers. A score is the last layer's integer times its channel's output step."""
+
+    input: Input
+    layers: tuple[Layer, ...]
+    output_steps: NDArray[np.float32]
+    classes: tuple[str, ...] = ()
+
+    @cached_property
+    def shapes(self) -> tuple[Shape, ...]:
+        """The shape of the coded input, then of each layer's output."""
+        shapes = [self.input.coded_shape]
+        for layer in self.layers:
+            shapes.append(layer.output_shape(shapes[-1]))
+        return tuple(shapes)
+
+    @property
+    def ops(self) -> int:
+        return sum(layer.ops(shape) for layer, shape in zip(self.layers, self.shapes))
+
+    def scores(self, outputs: Ints) -> NDArray[np.float32]:
+        """Floats for a batch of the last layer's integers; batch × channels if its map is 1 × 1."""
+        scores = outputs.astype(np.float32) * self.output_steps[:, None, None]
+        return scores[:, :, 0, 0] if scores.shape[2:] == (1, 1) else scores

@@ -1,0 +1,1 @@
+"""Boards, and the flows that turn an engine into a bitstream."""
