@@ -1,1 +1,1 @@
-"""Boards, and the flows that turn an engine into a bitstream."""
+"""From an engine to a programmed board: pins, clocks, vendor primitives and the tool flow."""

@@ -1,0 +1,104 @@
+"""Synthesis: a board's design as a netlist in the build cache, and the cells that it takes."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from polyplus import tools
+from polyplus.boards import Board
+from polyplus.engine import Engine
+from polyplus.errors import PolyplusError
+from polyplus.files import cache_dir
+from polyplus.hdl.system import System
+from polyplus.progress import step
+from polyplus.synth import jobs, pll
+from polyplus.synth.platforms import TARGETS
+from polyplus.synth.top import Top
+
+_MULTIPLIER = re.compile(r"^\s*cell (\$(?:mul|div|mod|pow)\w*) ", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Usage:
+    luts: int  # Logic cells on the iCE40, where a lone flip-flop takes one too.
+    block_rams: int
+    dsps: int
+    sprams: int = 0
+
+
+@dataclass(frozen=True)
+class Netlist:
+    folder: Path  # Holds `top.json`, the pin file and the logs.
+    router: str  # The nextpnr command that reads them.
+    usage: Usage
+
+
+def sources(board: Board, system: Any, *, dsps: bool = False) -> dict[str, str]:
+    """The design, its pin file and its yosys script, by name. None holds a source location."""
+    target = TARGETS[board.name]
+    platform = target.platform()
+    settings = target.pll.settings(platform.default_clk_frequency / 1e6)
+    top = Top(system, pll.exact(settings, board.clock_mhz))
+    files = platform.prepare(top, "top", emit_src=False).files
+    script = [
+        "read_rtlil top.il",
+        # As in the exported Verilog, the system has no initial values. The reset timer keeps its.
+        "setattr -unset init top.system*",
+        "delete top.system*/t:$meminit_v2",
+        # Yosys reads `no_rw_check` only when it makes a read port clocked, and these already are.
+        "setparam -set COLLISION_X_MASK 1'1 a:no_rw_check %m t:$memrd_v2 %i",
+        f"{target.synthesis_with_dsps if dsps else target.synthesis} -top top",
+        "setattr -unset src =*",  # Cells from yosys's own libraries name those files.
+        "setattr -mod -unset src =*",
+        "write_json top.json",
+    ]
+    pins = f"top.{target.constraints}"
+    return {"top.il": files["top.il"], pins: files[pins], "top.ys": "\n".join(script) + "\n"}
+
+
+def synthesise(
+    board: Board,
+    engine: Engine,
+    *,
+    system: Any = None,
+    multipliers: bool = False,
+    dsps: bool = False,
+) -> Netlist:
+    """Synthesise and pack, whether or not the result fits the chip. Cached by content.
+
+    `system` takes the place of the engine's `System`, and has the same ports. `multipliers`
+    allows multipliers made of LUTs, and `dsps` allows them in DSP blocks too.
+    """
+    target, family, yosys = TARGETS[board.name], board.chip.family, tools.require("yosys")
+    if system is None:
+        system = System(engine, clock_hz=board.clock_hz, baud=board.baud)
+    files = sources(board, system, dsps=dsps)
+    if not (multipliers or dsps) and (cell := _MULTIPLIER.search(files["top.il"])):
+        raise PolyplusError(f"the design must be free of multipliers, but it has a {cell[1]} cell")
+
+    pins = f"--{target.constraints} top.{target.constraints}"
+    router = f"{target.router} {target.device} --json top.json {pins}"
+    versions = tools.version("yosys"), version(f"yowasp-{target.router}")
+    digest = hashlib.sha256(json.dumps([files, router, target.packer, versions]).encode())
+    folder = cache_dir("builds") / f"{board.name}-{digest.hexdigest()[:16]}"
+    folder.mkdir(exist_ok=True)
+    report = folder / "packed.json"  # It appears last, so it marks a finished synthesis.
+    with FileLock(folder / "lock"):
+        if not report.exists():
+            for name, text in files.items():
+                (folder / name).write_text(text, encoding="utf-8")
+            with step(f"Synthesising for {board.name}"):
+                jobs.run([str(yosys), "top.ys"], folder / "yosys.log")
+                # This also has YoWASP compile nextpnr, which parallel runs would race to do.
+                packing = f"{router} --pack-only --report packed.partial"
+                jobs.run(jobs.yowasp(family, packing), folder / "packed.log")
+            report.with_suffix(".partial").replace(report)
+    cells = json.loads(report.read_text())["utilization"]
+    usage = Usage(**{field: cells[name]["used"] for field, name in target.cells.items()})
+    return Netlist(folder, router, usage)

@@ -1,0 +1,84 @@
+"""Each board's pins and vendor primitives, and how its family's tools are called."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from amaranth import Module
+from amaranth.build import Attrs, Pins, Resource
+from amaranth_boards.icebreaker import ICEBreakerPlatform
+from amaranth_boards.ulx3s import ULX3S_25F_Platform, ULX3S_85F_Platform
+
+from polyplus.hdl.ram import SinglePortRam
+from polyplus.synth import spram
+from polyplus.synth.pll import Ecp5Pll, Ice40Pll
+
+
+@dataclass(frozen=True)
+class Target:
+    platform: type[Any]  # An Amaranth platform. Its instances are good for one elaboration.
+    pll: type[Ice40Pll | Ecp5Pll]
+    synthesis: str  # The yosys command, which must not infer DSP blocks.
+    synthesis_with_dsps: str
+    router: str
+    device: str  # The router's options for the part.
+    constraints: str  # The router's option for the pin file, and that file's suffix.
+    layout: str  # The router's option for the file that the packer takes.
+    packer: str
+    suffix: str  # Of the bitstream.
+    cells: dict[str, str]  # The router's name for each field of `Usage`.
+
+
+class IceBreaker(ICEBreakerPlatform):
+    def single_port_ram(self, ram: SinglePortRam) -> Module | None:
+        return spram.implement(ram)
+
+
+# The stock ESP32 firmware reloads the FPGA if its gpio0 stays low. That is L2 up to board
+# version 3.1.4 and F1 after it, and a pull-up suits both pins on every version.
+_ESP32 = Resource("pulled_up", 0, Pins("L2 F1", dir="i"), Attrs(IO_TYPE="LVCMOS33", PULLMODE="UP"))
+
+
+class Ulx3s25(ULX3S_25F_Platform):
+    resources = [*ULX3S_25F_Platform.resources, _ESP32]
+
+
+class Ulx3s85(ULX3S_85F_Platform):
+    resources = Ulx3s25.resources
+
+
+_ULX3S = Target(
+    Ulx3s25,
+    Ecp5Pll,
+    synthesis="synth_ecp5 -nodsp",
+    synthesis_with_dsps="synth_ecp5",
+    router="nextpnr-ecp5",
+    device="--25k --package CABGA381 --speed 6",
+    constraints="lpf",
+    layout="textcfg",
+    packer="ecppack --compress",
+    suffix="bit",
+    cells={"luts": "TRELLIS_COMB", "block_rams": "DP16KD", "dsps": "MULT18X18D"},
+)
+
+TARGETS = {
+    "icebreaker": Target(
+        IceBreaker,
+        Ice40Pll,
+        synthesis="synth_ice40 -device u",
+        synthesis_with_dsps="synth_ice40 -device u -dsp",
+        router="nextpnr-ice40",
+        device="--up5k --package sg48",
+        constraints="pcf",
+        layout="asc",
+        packer="icepack",
+        suffix="bin",
+        cells={
+            "luts": "ICESTORM_LC",
+            "block_rams": "ICESTORM_RAM",
+            "dsps": "ICESTORM_DSP",
+            "sprams": "ICESTORM_SPRAM",
+        },
+    ),
+    "ulx3s-25f": _ULX3S,
+    "ulx3s-85f": replace(_ULX3S, platform=Ulx3s85, device="--85k --package CABGA381 --speed 6"),
+}
