@@ -4,9 +4,9 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from polyplus.engine import Engine
+from polyplus.pipeline import HOST_SLOT_PERIOD as HOST_SLOT_PERIOD
 
 CYCLE_BITS = 24
-HOST_SLOT_PERIOD = 64
 
 
 def host_access(engine: Engine) -> data.StructLayout:

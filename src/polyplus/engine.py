@@ -8,7 +8,7 @@ from pathlib import Path
 import tomli_w
 
 from polyplus.errors import PolyplusError
-from polyplus.fanout import DEFAULT_EXPONENTS, SEED_BITS
+from polyplus.fanout import DEFAULT_EXPONENTS, MAX_WEIGHT_BITS, SEED_BITS
 
 _RANGES = {
     "pixels": (1, 8),
@@ -46,17 +46,22 @@ class Engine:
     map_words: int = 16384  # For each pixel's bank.
     model_words: int = 32768
     signed: bool = False  # Whether activations may be negative.
+    registered_reads: bool = False  # A register after each large memory, for a faster clock.
     exponents: tuple[float, ...] = DEFAULT_EXPONENTS  # Four, or none for no generator.
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
             if type(value) is not int or not low <= value <= high:
-                raise PolyplusError(f"{name} must be a whole number from {low} to {high}: {value!r}")
+                raise PolyplusError(
+                    f"{name} must be a whole number from {low} to {high}: {value!r}"
+                )
             if name in _POWERS_OF_TWO and value.bit_count() != 1:
                 raise PolyplusError(f"{name} must be a power of two: {value}")
         rules = {
-            "signed must be true or false": type(self.signed) is bool,
+            "signed and registered_reads must be true or false": (
+                type(self.signed) is type(self.registered_reads) is bool
+            ),
             "exponents must be four numbers from -8 to 8, or none": (
                 type(self.exponents) is tuple
                 and len(self.exponents) in (0, 4)
@@ -101,6 +106,15 @@ class Engine:
     def drain_cycles(self) -> int:
         """Cycles that the output stage takes over the sums of one pixel."""
         return self.filters // self.outputs
+
+    @property
+    def row_parts(self) -> int:
+        """Model words that hold one filter's weights for one step."""
+        return self.channels // self.load_rate
+
+    @property
+    def generated_bits(self) -> int:
+        return min(self.weight_bits, MAX_WEIGHT_BITS)
 
     def to_toml(self) -> str:
         return tomli_w.dumps(asdict(self))

@@ -1,0 +1,44 @@
+"""Small pieces that every unit is made from."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal, Value
+from amaranth.lib import data
+
+from polyplus import isa
+
+
+def struct(layout: isa.Layout) -> data.StructLayout:
+    return data.StructLayout({name: field.bits for name, field in layout.items()})
+
+
+def register(m: Module, value: Any, name: str, shape: Any = None) -> Any:
+    """`value`, one cycle later. Data needs no reset, and leaving it out saves routing."""
+    later = Signal(value.shape() if shape is None else shape, name=name, reset_less=True)
+    m.d.sync += later.eq(value)
+    return later
+
+
+def delayed(m: Module, value: Any, cycles: int, name: str, *, reset: bool = False) -> Any:
+    """`value`, some cycles later. Flags that start something need `reset`."""
+    for cycle in range(1, cycles + 1):
+        later = Signal(value.shape(), name=f"{name}_{cycle}", reset_less=not reset)
+        m.d.sync += later.eq(value)
+        value = later
+    return value
+
+
+def loop(m: Module, count: Value, *, turn: Value, restart: Value, name: str) -> Value:
+    """A counter for an `isa` count. The result is high during the loop's last turn."""
+    left = Signal(len(count), name=f"{name}_left", reset_less=True)
+    counting = Signal(name=f"{name}_counting", attrs={"keep": 1})
+    m.d.comb += counting.eq(~(restart | left[-1]))
+    with m.If(turn | restart):
+        # Adding the select line, and not -1, lets the reload share each bit's LUT with the carry.
+        m.d.sync += left.eq(Mux(counting, left + counting.replicate(len(left)), count))
+    return left[-1]
+
+
+def below(value: Value, limit: Value) -> Value:
+    """`value < limit` as the borrow of one subtraction, which is a bare carry chain."""
+    return (value - limit)[-1]

@@ -1,0 +1,95 @@
+"""Cuts a layer into tiles: the weights that one instruction runs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+from polyplus.compiler.weights import Weights, shortfall, signed_bits, sum_range
+from polyplus.engine import Engine
+from polyplus.errors import DoesNotFit
+from polyplus.network import Format
+
+
+@dataclass(frozen=True)
+class Tile:
+    filters: range
+    planes: range  # Run from the top one down.
+    kernel_rows: range
+    taps: range  # Words of a kernel row.
+    resume: bool = False
+    double: bool = False
+    finish: bool = True
+
+    @property
+    def steps(self) -> int:
+        """In one pass."""
+        return len(self.kernel_rows) * len(self.taps)
+
+    @property
+    def rows(self) -> int:
+        return len(self.planes) * self.steps
+
+
+def _runs(start: int, stop: int, length: int) -> list[range]:
+    return [range(n, min(n + length, stop)) for n in range(start, stop, length)]
+
+
+def _chunks(weights: Weights, pixel_words: int, steps: int) -> list[tuple[range, range]]:
+    """Parts of a kernel: whole rows, else whole pixels of a row, else words of one pixel."""
+    _, height, words, _ = weights.values.shape
+    if steps >= words:
+        return [(rows, range(words)) for rows in _runs(0, height, steps // words)]
+    if steps >= pixel_words:
+        taps = _runs(0, words, steps - steps % pixel_words)
+    else:
+        pixels = _runs(0, words, pixel_words)
+        taps = [run for pixel in pixels for run in _runs(pixel.start, pixel.stop, steps)]
+    return list(product(_runs(0, height, 1), taps))
+
+
+def _accumulator_bits(
+    weights: Weights, chunks: list[tuple[range, range]], inputs: Format, engine: Engine
+) -> Iterator[int]:
+    for index in range(max(1, weights.planes)):
+        plane = weights.plane(index)
+        for rows, taps in chunks:
+            part = plane[:, rows.start : rows.stop, taps.start : taps.stop]
+            least, greatest = sum_range(part, not weights.planes, inputs)
+            yield signed_bits(least - shortfall(part, engine), greatest)
+
+
+def cut(
+    where: str, weights: Weights, inputs: Format, pixel_words: int, dense: bool, engine: Engine
+) -> list[Tile]:
+    """Only a `dense` layer, with one sum for each filter, can carry a sum from tile to tile."""
+    count, height, words, _ = weights.values.shape
+    groups = _runs(0, count, engine.filters)
+    planes = range(max(1, weights.planes))
+    whole = (range(height), range(words))
+    rows = len(planes) * height * words
+    bits = max(_accumulator_bits(weights, [whole], inputs, engine))
+    if rows <= engine.tile_rows and bits <= engine.acc_bits:
+        return [Tile(group, planes, *whole) for group in groups]
+    if not dense and rows > engine.tile_rows:
+        raise DoesNotFit(where, "rows of tile memory", rows, engine.tile_rows)
+
+    steps = engine.tile_rows // 2  # So that the next tile loads while this one runs.
+    while dense and steps:
+        chunks = _chunks(weights, pixel_words, steps)
+        bits = max(_accumulator_bits(weights, chunks, inputs, engine))
+        if bits <= engine.acc_bits:
+            parts = list(product(reversed(planes), chunks))
+            return [
+                Tile(
+                    group,
+                    range(plane, plane + 1),
+                    *chunk,
+                    resume=n > 0,
+                    double=chunk is chunks[0],
+                    finish=n == len(parts) - 1,
+                )
+                for group in groups
+                for n, (plane, chunk) in enumerate(parts)
+            ]
+        steps //= 2
+    raise DoesNotFit(where, "accumulator bits", bits, engine.acc_bits)
