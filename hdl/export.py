@@ -1,7 +1,4 @@
-"""Vendor-neutral Verilog that depends on nothing but the design and Amaranth's version.
-
-Synthesise from this text, not from RTLIL: yosys honours a memory's `no_rw_check` only in Verilog.
-"""
+"""Vendor-neutral Verilog that depends on nothing but the design and Amaranth's version."""
 
 import re
 import subprocess
@@ -20,7 +17,7 @@ TOP = "polyplus_accelerator"
 # Amaranth gives every memory and register an initial value. A chip has none, and a simulator only
 # shows what depends on one if it is left out.
 _INITIAL_VALUES = re.compile(
-    r"^ *cell \$meminit_v2 .*?^ *end\n|^ *attribute \\init [^\n]*\n", re.M | re.S
+    r"^ *cell \$meminit_v2 .*?^ *end\n|^ *attribute \\init [^\n]*\n", re.MULTILINE | re.DOTALL
 )
 _SCRIPT = """read_rtlil <<rtlil
 {design}
@@ -36,7 +33,7 @@ write_verilog -norename
 def verilog(component: wiring.Component, name: str) -> str:
     """The component as a module `name`, with the ports `clk` and `rst` added.
 
-    `rst` is synchronous and active high.
+    `rst` is synchronous and active high. Hold it for `protocol.RESET_CYCLES`.
     """
     design = _INITIAL_VALUES.sub("", rtlil.convert(component, name=name, emit_src=False))
     # Amaranth's own export prefers whichever yosys is on PATH, so its text varies by machine.

@@ -48,7 +48,7 @@ class System(wiring.Component):
     """All of a board's design but its clock and reset."""
 
     def __init__(self, engine: Engine, *, clock_hz: int, baud: int) -> None:
-        self._uart = Uart(clock_hz=round(clock_hz), baud=baud)
+        self._uart = Uart(clock_hz=clock_hz, baud=baud)
         self._accelerator = Accelerator(engine, clock_hz=clock_hz)
         super().__init__({"rx": In(1, init=1), "tx": Out(1, init=1), **_LIGHTS})
 

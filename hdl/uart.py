@@ -9,9 +9,8 @@ from amaranth.lib.wiring import In, Out
 
 from polyplus.errors import PolyplusError
 from polyplus.hdl.ram import DualPortRam
-from polyplus.protocol import FIFO_BYTES, QUIET_SECONDS
+from polyplus.protocol import FIFO_BYTES, MIN_BIT_CYCLES, QUIET_SECONDS
 
-MIN_BIT_CYCLES = 4
 RATE_TOLERANCE = 0.003
 
 

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from enum import IntFlag
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -17,19 +18,19 @@ from polyplus.errors import PolyplusError
 from polyplus.program import Bits, Span
 
 VERSION = 1
-BAUD = 3_000_000
 SYNC = 0xA5
 FILLER = 0xFF  # Ignored between requests. Its only low bit is the start bit, so a UART realigns.
 TAGS = 256
 CRC_BITS = 32
 CRC_POLYNOMIAL = 0xEDB88320  # zlib's CRC-32, reflected.
 FIFO_BYTES = 512
+MIN_BIT_CYCLES = 4  # The fastest UART.
+RESET_CYCLES = 32  # Registers without a reset take their first values from those with one.
 QUIET_SECONDS = 0.04  # A board abandons a request after half to all of this without a byte.
 
 # Upper bounds on the link's own cycles, which the host paces itself by.
 BYTE_CYCLES = 18
-WORD_CYCLES = 8
-HOST_SLOT_PERIOD = 64
+WORD_CYCLES = 5
 
 # Each layout gives the bits of its fields, from the first sent.
 HEADER = {"spare": 4, "address": 20, "last_word": 12, "last_bit": 8, "command": 4}
@@ -50,14 +51,16 @@ _SIZES = {
     "model_words": 21,
 }
 _EXPONENTS = {f"exponent{index}": 15 for index in range(4)}
-IDENTITY = {"version": 8, "clock_khz": 20, **_SIZES, "signed": 1, "generator": 1, **_EXPONENTS}
+_FLAGS = {"signed": 1, "registered_reads": 1}
+IDENTITY = {"version": 8, "clock_khz": 20, **_SIZES, **_FLAGS, "generator": 1, **_EXPONENTS}
 
 HEADER_BITS = sum(HEADER.values())
 STATUS_BITS = sum(STATUS.values())
-IDENTITY_BITS = sum(IDENTITY.values())
+IDENTITY_BITS = 8 * ceil(sum(IDENTITY.values()) / 8)
 BLOCK_WORDS = 1 << HEADER["last_word"] - 1  # `last_word` is signed: -1 means no words.
 EXPONENT_STEPS = 1200  # Exact for hundredths, sixteenths and thirds.
 EXPONENT_OFFSET = 8
+NOTHING = Span(0, 0)
 
 
 class Command(IntFlag):
@@ -75,7 +78,7 @@ def pack(layout: Mapping[str, int], values: Mapping[str, int]) -> bytes:
     packed = 0
     for name, bits in reversed(list(layout.items())):
         packed = packed << bits | values.get(name, 0) % (1 << bits)
-    return packed.to_bytes(sum(layout.values()) // 8, "little")
+    return packed.to_bytes(ceil(sum(layout.values()) / 8), "little")
 
 
 def unpack(layout: Mapping[str, int], data: bytes) -> dict[str, int]:
@@ -119,7 +122,7 @@ class Identity:
         steps = [values[name] - EXPONENT_OFFSET * EXPONENT_STEPS for name in _EXPONENTS]
         engine = Engine(
             **{name: values[name] for name in _SIZES},
-            signed=bool(values["signed"]),
+            **{name: bool(values[name]) for name in _FLAGS},
             exponents=tuple(step / EXPONENT_STEPS for step in steps if values["generator"]),
         )
         return cls(engine, values["clock_khz"] * 1000)
@@ -165,7 +168,7 @@ class Request:
         tag: int,
         writes: Iterable[Write] = (),
         command: Command = Command.READ,
-        read: Span = Span(0, 0),
+        read: Span = NOTHING,
         word_bits: int = 8,
     ) -> None:
         self.writes, self.command = tuple(writes), command

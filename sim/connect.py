@@ -1,0 +1,37 @@
+"""One way in to a real board and to the virtual one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from polyplus import boards
+from polyplus.compiler import compile_network
+from polyplus.engine import Engine
+from polyplus.host.driver import Driver
+from polyplus.host.serial_port import find_port, open_port
+from polyplus.network import Network
+
+VIRTUAL_PORT = "sim"
+
+
+@contextmanager
+def connect(
+    port: str | None,
+    network: Network,
+    board: str = boards.DEFAULT,
+    engine: Engine | None = None,
+) -> Iterator[Driver]:
+    """The board on a serial port, on any port if it is None, or the virtual board if it is "sim".
+
+    `engine` replaces the virtual board's default engine. A real board reports its own.
+    """
+    target = boards.get(board)
+    if port == VIRTUAL_PORT:
+        from polyplus.sim.virtual import VirtualPort  # A real board needs no simulator.
+
+        engine = engine or target.engine
+        compile_network(network, engine)  # Refuse a model that does not fit before a long build.
+        with VirtualPort(engine, clock_hz=target.clock_hz) as virtual:
+            yield Driver(virtual, network)
+    else:
+        with open_port(port or find_port(target.baud), target.baud) as real:
+            yield Driver(real, network)

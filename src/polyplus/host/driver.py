@@ -1,0 +1,94 @@
+"""Runs a network on a board."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from polyplus.compiler import compile_network
+from polyplus.errors import PolyplusError
+from polyplus.fanout import Ints
+from polyplus.host import requests
+from polyplus.host.channel import BadReply, Channel, Port
+from polyplus.host.pacing import Pacer
+from polyplus.network import Network
+from polyplus.protocol import Reply
+
+_TRIES = 8  # In a row, without an answer.
+
+
+class Answers(NamedTuple):
+    outputs: Ints  # The last layer's integers: batch × channels × height × width.
+    cycles: Ints  # For each image, by the board's own counter.
+
+
+class Driver:
+    """A board with a network compiled for the engine that it reports.
+
+    After any fault it identifies the board, loads the model and sends the unanswered images again.
+    `recoveries` counts those.
+    """
+
+    def __init__(self, port: Port, network: Network) -> None:
+        self.port, self.network = port, network
+        self.recoveries = 0
+        self._channel = Channel(port)
+        self.identity = self._channel.identify()
+        self.program = compile_network(network, self.identity.engine)
+        self._loaded = False
+
+    def __call__(self, batch: ArrayLike) -> NDArray[np.float32]:
+        """Scores for an array or tensor of floats, as `network(batch)` gives them."""
+        codes = self.network.input.encode(self.network.input.checked(batch))
+        return self.network.scores(self.run(codes).outputs)
+
+    def run(self, codes: Ints) -> Answers:
+        """The answers to a batch from `network.input.encode`."""
+        outputs = np.zeros((len(codes), *self.network.shapes[-1]), np.int64)
+        cycles = np.zeros(len(codes), np.int64)
+        for index, answer in enumerate(self.stream(codes)):
+            outputs[index], cycles[index] = answer
+        return Answers(outputs, cycles)
+
+    def stream(self, codes: Ints) -> Iterator[tuple[Ints, int]]:
+        """Each image's outputs and cycles, as they arrive. Use one stream at a time."""
+        answered = failures = 0
+        while answered < len(codes):
+            try:
+                if failures:
+                    self._meet_again()
+                for answer in self._attempt(codes[answered:]):
+                    answered, failures = answered + 1, 0
+                    yield answer
+            except BadReply:
+                self._loaded = False
+                self.recoveries, failures = self.recoveries + 1, failures + 1
+                if failures == _TRIES:
+                    raise PolyplusError(
+                        f"the link to the board on {self.port.name} failed {_TRIES} times in a "
+                        "row: try another cable or USB port, and close other programs that use it"
+                    ) from None
+
+    def _meet_again(self) -> None:
+        """The board may have been programmed anew."""
+        identity = self._channel.identify()
+        if identity.engine != self.program.engine:
+            self.program = compile_network(self.network, identity.engine)
+        self.identity = identity
+
+    def _attempt(self, codes: Ints) -> Iterator[tuple[Ints, int]]:
+        channel, program = self._channel, self.program
+        if not self._loaded:
+            channel.ask(requests.load(program, next(channel.tags)))
+            self._loaded = True
+        pacer = Pacer(program, clock_hz=self.identity.clock_hz, baud=self.port.baudrate)
+        batch = requests.batch(program, codes, channel.tags)
+        replies = channel.exchange((request, pacer.paced(request)) for request in batch)
+        return requests.answers(program, map(_from_loaded, replies))
+
+
+def _from_loaded(reply: Reply) -> Reply:
+    if not reply.loaded:
+        raise BadReply
+    return reply
