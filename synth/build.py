@@ -18,6 +18,7 @@ from polyplus.synth import jobs
 from polyplus.synth.netlist import Netlist, synthesise
 from polyplus.synth.platforms import TARGETS
 
+SEEDS = 8
 PARALLEL_SEEDS = min(os.cpu_count() or 1, 4)
 _RESOURCES = {"luts": "LUTs", "block_rams": "block RAMs", "dsps": "DSPs", "sprams": "SPRAMs"}
 
@@ -35,16 +36,20 @@ class Build:
     folder: Path  # In the cache, with the netlist, and each seed's log and report.
 
     @property
-    def logs(self) -> list[Path]:
-        names = "yosys.log", f"seed-{self.seed}.log", f"seed-{self.seed}.json"
-        return [self.folder / name for name in names]
+    def logs(self) -> dict[str, Path]:
+        """The files worth keeping beside the bitstream, by a name that says what they are."""
+        return {
+            "yosys.log": self.folder / "yosys.log",
+            "nextpnr.log": self.folder / f"seed-{self.seed}.log",
+            "nextpnr-report.json": self.folder / f"seed-{self.seed}.json",
+        }
 
 
 def build(
     board: Board,
     engine: Engine,
     *,
-    seeds: int = 8,
+    seeds: int = SEEDS,
     allow_missed_clock: bool = False,
     system: Any = None,
     multipliers: bool = False,

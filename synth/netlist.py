@@ -54,7 +54,10 @@ def sources(board: Board, system: Any, *, dsps: bool = False) -> dict[str, str]:
         # Yosys reads `no_rw_check` only when it makes a read port clocked, and these already are.
         "setparam -set COLLISION_X_MASK 1'1 a:no_rw_check %m t:$memrd_v2 %i",
         f"{target.synthesis_with_dsps if dsps else target.synthesis} -top top",
-        "setattr -unset src =*",  # Cells from yosys's own libraries name those files.
+        # What comes from yosys's own libraries names the files that it came from.
+        "hierarchy -purge_lib",
+        "delete =A:blackbox =*/$* %i",
+        "setattr -unset src =*",
         "setattr -mod -unset src =*",
         "write_json top.json",
     ]

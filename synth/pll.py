@@ -25,9 +25,9 @@ class Ice40Pll:
     def settings(cls, input_mhz: float) -> Iterator["Ice40Pll"]:
         for dividers in product(range(16), range(128), range(1, 7)):
             pll = cls(input_mhz, *dividers)
-            if 10 <= pll.detector_mhz <= 133 and 533 <= pll.vco_mhz <= 1066:
-                if 16 <= pll.output_mhz <= 275:
-                    yield pll
+            locks = 10 <= pll.detector_mhz <= 133 and 533 <= pll.vco_mhz <= 1066
+            if locks and 16 <= pll.output_mhz <= 275:
+                yield pll
 
     @property
     def detector_mhz(self) -> float:
@@ -41,6 +41,10 @@ class Ice40Pll:
     def output_mhz(self) -> float:
         return self.vco_mhz / (1 << self.divq)
 
+    @property
+    def filter_range(self) -> int:
+        return sum(self.detector_mhz >= edge for edge in (0, 17, 26, 44, 66, 101))
+
     def module(self, pad: io.SingleEndedPort, clock: Signal, locked: Signal) -> Module:
         m = Module()
         m.submodules.primitive = Instance(
@@ -49,7 +53,7 @@ class Ice40Pll:
             p_DIVR=self.divr,
             p_DIVF=self.divf,
             p_DIVQ=self.divq,
-            p_FILTER_RANGE=sum(self.detector_mhz >= edge for edge in (0, 17, 26, 44, 66, 101)),
+            p_FILTER_RANGE=self.filter_range,
             i_PACKAGEPIN=pad.io,
             i_RESETB=1,  # Left open, it stops the PLL, and no simulation shows that.
             i_BYPASS=0,

@@ -1,0 +1,74 @@
+"""`polyplus build`."""
+
+import shutil
+from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from polyplus import model_file
+from polyplus.boards import Board
+from polyplus.cli import options
+from polyplus.cli.report import Report, facts
+from polyplus.engine import Engine
+from polyplus.errors import PolyplusError
+from polyplus.files import replacing
+from polyplus.synth.build import SEEDS, build
+from polyplus.synth.platforms import TARGETS
+
+
+def add_design(parser: ArgumentParser) -> None:
+    options.add_model(parser, optional=True)
+    options.add_board(parser)
+    parser.add_argument("--clock", type=float, metavar="MHZ", help="instead of the board's default")
+    parser.add_argument(
+        "--seeds",
+        type=options.count,
+        default=SEEDS,
+        metavar="N",
+        help="give up after N placement seeds (default: %(default)s)",
+    )
+
+
+def design(args: Namespace) -> tuple[Board, Engine]:
+    """What `add_design`'s arguments select."""
+    board, engine = options.target(args, args.model and model_file.load(args.model))
+    return board if args.clock is None else replace(board, clock_mhz=args.clock), engine
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_design(parser)
+    options.add_output(parser, "DIR", "the folder to write (default: build/BOARD)", required=False)
+
+
+def summary(board: Board, built: Mapping[str, Any]) -> dict[str, object]:
+    """The lines that people are shown for this command's JSON."""
+    luts, chip = built["luts"], board.chip
+    return {
+        "Area": f"{luts:,} of {chip.luts:,} LUTs ({luts / chip.luts:.0%}), "
+        f"{built['block_rams']} of {chip.block_rams} block RAMs, {built['dsps']} DSPs",
+        "Clock": f"{built['clock_mhz']:g} MHz, and at most {built['fmax_mhz']:.1f} MHz",
+        "Bitstream": built["bitstream"],
+    }
+
+
+def run(args: Namespace) -> Report:
+    board, engine = design(args)
+    folder = args.output or Path("build", board.name)
+    folder.mkdir(parents=True, exist_ok=True)  # A bad name fails now, not minutes later.
+    bitstream = folder / f"{board.name}.{TARGETS[board.name].suffix}"
+    try:
+        result = build(board, engine, seeds=args.seeds)
+    except PolyplusError:
+        bitstream.unlink(missing_ok=True)  # An earlier build's would pass for this one's.
+        raise
+    assert result.bitstream is not None
+    with replacing(folder / "engine.toml") as partial:
+        partial.write_text(engine.to_toml(), encoding="utf-8")
+    for name, source in (result.logs | {bitstream.name: result.bitstream}).items():
+        with replacing(folder / name) as partial:
+            shutil.copyfile(source, partial)
+    built = asdict(result) | {"bitstream": bitstream, "folder": folder, "lanes": engine.lanes}
+    lines = {"Engine": options.describe(engine), **summary(board, built), "Logs": folder}
+    return Report(built, [facts(lines)])

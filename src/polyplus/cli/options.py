@@ -1,0 +1,85 @@
+"""Arguments that several commands share, and what they select."""
+
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from polyplus import boards
+from polyplus.boards import Board
+from polyplus.compiler import compile_network
+from polyplus.engine import Engine
+from polyplus.network import Network
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"must be a whole number of 1 or more, not {text!r}")
+    return int(text)
+
+
+def add_model(parser: ArgumentParser, *, optional: bool = False) -> None:
+    parser.add_argument(
+        "model",
+        metavar="MODEL",
+        nargs="?" if optional else None,
+        help="a model file, or the name of a bundled model",
+    )
+
+
+def add_board(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--board",
+        choices=boards.BOARDS,
+        default=boards.DEFAULT,
+        metavar="B",
+        help="%(choices)s (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--engine",
+        type=Path,
+        metavar="FILE",
+        help="a TOML file of the parameters that differ from the board's default engine",
+    )
+
+
+def add_data(parser: ArgumentParser, *, required: bool, limit: int | None = None) -> None:
+    parser.add_argument("--data", metavar="D", required=required, help="a data set's name or path")
+    parser.add_argument(
+        "--limit",
+        type=count,
+        default=limit,
+        metavar="N",
+        help=f"use only the first N test images (default: {limit or 'all'})",
+    )
+
+
+def add_output(parser: ArgumentParser, metavar: str, what: str, *, required: bool = True) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar=metavar, required=required, help=what)
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def describe(engine: Engine) -> str:
+    shape = f"{engine.pixels} × {engine.channels} × {engine.filters}"
+    widths = f"{engine.act_bits}-bit activations, {engine.weight_bits}-bit weights"
+    return f"{engine.lanes} lanes ({shape}), {widths}"
+
+
+def target(args: Namespace, network: Network | None) -> tuple[Board, Engine]:
+    """The board and engine that `add_board`'s arguments select."""
+    board = boards.get(args.board)
+    if args.engine is not None:
+        engine = board.engine.updated_from(args.engine)
+        if network is not None:
+            compile_network(network, engine)  # Refuses a model that does not fit.
+        return board, engine
+    if network is None:
+        return board, board.engine
+    from polyplus.explore import choose_engine  # Here, so that `run` starts without it.
+
+    engine = choose_engine(network, board)
+    if engine != board.engine:
+        note(f"The model does not fit the default engine, so one is sized: {describe(engine)}")
+    return board, engine

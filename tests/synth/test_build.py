@@ -1,0 +1,123 @@
+import json
+import os
+import signal
+import time
+from dataclasses import replace
+
+import pytest
+from synth_toys import Toy, multiplying, slow
+
+from polyplus import boards
+from polyplus.engine import Engine
+from polyplus.errors import DoesNotFit, PolyplusError
+from polyplus.synth import build as flow
+from polyplus.synth import jobs
+from polyplus.synth.build import build
+from polyplus.synth.netlist import synthesise
+
+ICEBREAKER = replace(boards.get("icebreaker"), seed=1)
+ENGINE = ICEBREAKER.engine
+OTHER_ENGINE = Engine(filters=8)
+
+
+def forbid_programs(monkeypatch):
+    monkeypatch.setattr(jobs, "started", lambda *_: pytest.fail("a program was started"))
+
+
+def test_a_second_build_starts_no_program(builds, monkeypatch):
+    first = build(ICEBREAKER, ENGINE, system=Toy())
+    assert first.bitstream.stat().st_size == 104_090
+    assert all(log.stat().st_size for log in first.logs.values())
+    forbid_programs(monkeypatch)
+    assert build(ICEBREAKER, ENGINE, system=Toy()) == first
+
+
+def test_a_build_repeats_exactly_and_names_no_source(builds):
+    first = build(ICEBREAKER, ENGINE, system=Toy())
+    bitstream, netlist = first.bitstream.read_bytes(), (first.folder / "top.json").read_text()
+    assert not any(mark in netlist for mark in (".py", ".v:", "share/yosys"))
+    first.folder.rename(builds / "aside")
+    assert build(ICEBREAKER, ENGINE, system=Toy()).bitstream.read_bytes() == bitstream
+
+
+def test_a_memory_needs_no_collision_logic(builds):
+    """The toy has 96 + 16 + 16 + 8 flip-flops, and fewer than 25 cells go to reset and parity."""
+    usage = synthesise(ICEBREAKER, ENGINE, system=Toy()).usage
+    assert (usage.block_rams, usage.sprams) == (1, 0)
+    assert usage.luts < 160
+
+
+def test_a_missed_clock_leaves_no_bitstream(builds, monkeypatch):
+    with pytest.raises(PolyplusError, match=r"misses its .* MHz clock: the best of 2"):
+        build(ICEBREAKER, ENGINE, system=slow(), seeds=2)
+    assert not [*builds.glob("*/*.bin"), *builds.glob("*/*.layout")]
+    forbid_programs(monkeypatch)
+    result = build(ICEBREAKER, ENGINE, system=slow(), seeds=2, allow_missed_clock=True)
+    assert result.bitstream is None
+    assert result.fmax_mhz < result.clock_mhz
+
+
+@pytest.mark.parametrize("parallel", [1, 4])
+def test_the_lowest_seed_that_meets_timing_wins(parallel, builds, monkeypatch):
+    reached = {"seed-1": 30.0, "seed-2": 60.0, "seed-3": 90.0, "seed-4": 30.0}
+    monkeypatch.setattr(flow, "_fmax_mhz", lambda board, report: reached[report.stem])
+    monkeypatch.setattr(flow, "PARALLEL_SEEDS", parallel)
+    result = build(ICEBREAKER, OTHER_ENGINE, system=Toy())
+    assert (result.seed, result.fmax_mhz) == (2, 60)
+    assert list(builds.glob("*/*.bin")) == [result.bitstream]
+
+
+def test_a_clock_that_lost_its_constraint_is_an_error(builds):
+    report = build(ICEBREAKER, ENGINE, system=Toy()).logs["nextpnr-report.json"]
+    report.write_text(json.dumps({"fmax": {"clk": {"achieved": 90, "constraint": 12}}}))
+    with pytest.raises(PolyplusError, match="should time one clock"):
+        build(ICEBREAKER, ENGINE, system=Toy())
+
+
+def test_multipliers_need_permission(builds):
+    with pytest.raises(PolyplusError, match=r"\$mul"):
+        synthesise(ICEBREAKER, ENGINE, system=multiplying())
+    in_luts = synthesise(ICEBREAKER, ENGINE, system=multiplying(), multipliers=True).usage
+    in_dsps = synthesise(ICEBREAKER, ENGINE, system=multiplying(), dsps=True).usage
+    assert (in_luts.dsps, in_dsps.dsps) == (0, 1)
+
+
+def test_an_overfull_chip_is_refused_before_placement(builds):
+    with pytest.raises(DoesNotFit, match="SPRAMs of icebreaker: needs 6, has 4"):
+        build(ICEBREAKER, ENGINE, system=Toy(width=48, depth=32768))
+    assert not list(builds.glob("*/seed-*"))
+
+
+@pytest.mark.parametrize(("name", "idcode"), [("ulx3s-25f", "41111043"), ("ulx3s-85f", "41113043")])
+def test_an_ecp5_bitstream_is_for_its_part_and_pulls_up_the_esp32(name, idcode, builds):
+    board = replace(boards.get(name), clock_mhz=75)
+    result = build(board, board.engine, system=Toy())
+    assert bytes.fromhex(idcode) in result.bitstream.read_bytes()[:200]
+    unpack = jobs.yowasp(board.chip.family, f"ecpunpack {result.bitstream.name} unpacked")
+    jobs.run(unpack, result.folder / "unpack.log")
+    assert (result.folder / "unpacked").read_text().count("PULLMODE UP") == 2
+
+
+def test_a_program_s_error_is_quoted_with_its_log(tmp_path):
+    with pytest.raises(PolyplusError, match=r"ERROR: no room\nSee .*tool\.log"):
+        jobs.run(["sh", "-c", "echo fine; echo ERROR: no room; exit 1"], tmp_path / "tool.log")
+
+
+def test_an_interruption_stops_the_program(tmp_path):
+    log = tmp_path / "log"
+    with (
+        pytest.raises(KeyboardInterrupt),
+        jobs.started(["sh", "-c", "echo $$; exec sleep 60"], log),
+    ):
+        while not log.read_text():
+            time.sleep(0.01)
+        raise KeyboardInterrupt
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(log.read_text()), signal.SIGCONT)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ulx3s-25f", "ulx3s-85f"])
+def test_a_default_ecp5_engine_meets_timing_at_the_first_try(name):
+    board = boards.get(name)
+    assert build(board, board.engine, seeds=1).dsps == 0
