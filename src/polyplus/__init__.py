@@ -1,1 +1,24 @@
 """Turn a PyTorch network into a multiplier-free accelerator."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from polyplus.model_file import load
+    from polyplus.sim.check import simulate
+    from polyplus.sim.connect import connect
+
+__all__ = ["connect", "load", "simulate"]
+
+# Imported on first use, so that `import polyplus` costs nothing.
+_HOMES = {"connect": "sim.connect", "load": "model_file", "simulate": "sim.check"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from math import prod
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from polyplus.errors import PolyplusError
 from polyplus.fanout import FanOut, Ints, round_weights
 
 GUARD_BITS = 4  # Fraction bits that survive the shift of a rescale.
@@ -19,6 +21,13 @@ class Operator(StrEnum):
     OPLUS = "oplus"  # sgn(x)·w + sgn(w)·x
     SIGN = "sign"  # sgn(w)·x
     DOT = "dot"  # w·x
+
+
+class Framing(StrEnum):
+    """How a picture of any size becomes a model's input."""
+
+    PHOTO = "photo"  # Scaled to cover the input, and cropped about its centre.
+    GLYPH = "glyph"  # Made light on dark, then sized and centred as MNIST's digits are.
 
 
 class Shape(NamedTuple):
@@ -113,10 +122,29 @@ class Input:
     mean: tuple[float, ...]  # An image reaches the model as (pixel / 255 - mean) / std.
     std: tuple[float, ...]
     split_signs: bool = False  # Feed max(x, 0), then max(-x, 0), as twice the channels.
+    framing: Framing = Framing.PHOTO
 
     @property
     def coded_shape(self) -> Shape:
         return self.shape._replace(channels=self.shape.channels << self.split_signs)
+
+    def normalize(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """The floats that the model takes, for a batch × channels × height × width of pixels."""
+        mean, std = np.array([self.mean, self.std], np.float32)[:, :, None, None]
+        batch: NDArray[np.float32] = (pixels / np.float32(255) - mean) / std
+        return batch
+
+    def checked(self, batch: ArrayLike) -> NDArray[np.float32]:
+        """An array or tensor as a float32 batch, or a refusal if the model cannot take it."""
+        array = np.asarray(batch.detach().cpu() if hasattr(batch, "detach") else batch)  # type: ignore[union-attr]
+        if array.shape[1:] != self.shape or array.dtype.kind != "f":
+            raise PolyplusError(
+                f"the model takes floats of shape (N, {', '.join(map(str, self.shape))}),"
+                f" not {array.dtype} of shape {array.shape}"
+            )
+        if not np.isfinite(array).all():
+            raise PolyplusError("the input holds NaN or infinite values")
+        return array.astype(np.float32, copy=False)
 
     def encode(self, batch: NDArray[np.float32]) -> Ints:
         """The first layer's integers for a batch × channels × height × width of floats."""
@@ -151,3 +179,14 @@ class Network:
         """Floats for a batch of the last layer's integers; batch × channels if its map is 1 × 1."""
         scores = outputs.astype(np.float32) * self.output_steps[:, None, None]
         return scores[:, :, 0, 0] if scores.shape[2:] == (1, 1) else scores
+
+    def __call__(self, batch: ArrayLike) -> NDArray[np.float32]:
+        """Scores for an array or tensor of floats, computed exactly as the hardware does."""
+        from polyplus.golden.integer import outputs  # Here, because torch is slow to import.
+
+        return self.scores(outputs(self, self.input.encode(self.input.checked(batch))))
+
+    def save(self, path: str | Path) -> None:
+        from polyplus.model_file import save
+
+        save(self, path)

@@ -1,0 +1,61 @@
+"""AddNet's ⊕ and PolyCNN's fan-out, as the papers define them in floating point."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from polyplus.network import Operator
+
+
+def oplus(x: Tensor, w: Tensor) -> Tensor:
+    """Element-wise `x ⊕ w = sgn(x)·w + sgn(w)·x`. As in the thesis, `sgn` has no gradient."""
+    return x.sign() * w + w.sign() * x
+
+
+def signed_power(x: Tensor, exponent: Tensor) -> Tensor:
+    """`sgn(x)·|x|^exponent` (PolyCNN eq. 2). Zero gives zero and a finite gradient."""
+    zero = x == 0
+    raised = x.sign() * x.abs().masked_fill(zero, 1) ** exponent
+    return torch.where(zero, x * (exponent == 1), raised)
+
+
+def standardize(filters: Tensor) -> Tensor:
+    """Centre each filter along the first axis and give it unit length (PolyCNN eq. 3)."""
+    flat = filters.reshape(len(filters), -1)
+    centred = flat - flat.mean(1, keepdim=True)
+    length = torch.linalg.vector_norm(centred, dim=1, keepdim=True)
+    # A constant filter has no direction. Dividing would blow its rounding noise up into one.
+    constant = flat.amax(1, keepdim=True) == flat.amin(1, keepdim=True)
+    return (centred * ~constant / length.masked_fill(constant, 1)).view_as(filters)
+
+
+def fan_out(seed: Tensor, exponents: Sequence[float] | Tensor) -> Tensor:
+    """One filter for each exponent, stacked on a new first axis (PolyCNN eq. 2 and 3)."""
+    powers = torch.as_tensor(exponents, dtype=seed.dtype, device=seed.device)
+    return standardize(signed_power(seed, powers.view(-1, *[1] * seed.dim())))
+
+
+def correlate(
+    operator: Operator,
+    x: Tensor,
+    w: Tensor,
+    stride: tuple[int, int] = (1, 1),
+    padding: tuple[int, int, int, int] = (0, 0, 0, 0),
+    signs: tuple[Tensor, Tensor] | None = None,
+) -> Tensor:
+    """Slide the filters over a batch, summing `operator`. Padding is top, bottom, left, right.
+
+    `signs` stands in for `sgn(x)` and `sgn(w)`, so that training can give them gradients.
+    """
+    if operator != Operator.DOT:
+        x_sign, w_sign = signs or (x.detach().sign(), w.detach().sign())
+        if operator == Operator.SIGN:
+            w = w_sign
+        else:  # Both terms of ⊕ as one convolution over twice the channels.
+            x, w = torch.cat([x, x_sign], 1), torch.cat([w_sign, w], 1)
+    top, bottom, left, right = padding
+    if (top, left) == (bottom, right):
+        return F.conv2d(x, w, stride=stride, padding=(top, left))
+    return F.conv2d(F.pad(x, (left, right, top, bottom)), w, stride=stride)

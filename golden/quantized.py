@@ -1,0 +1,157 @@
+"""Quantisation-aware training. In eval mode these modules compute the exported integers."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from polyplus.golden.filters import Filters, to_ints
+from polyplus.golden.integer import exact_type, full_precision, rescale
+from polyplus.golden.layers import Size, pair, sides
+from polyplus.golden.operators import correlate
+from polyplus.golden.rounding import round_to, saturate, straight_through
+from polyplus.network import SCALE_BITS, Format, Input, Layer, Network, Operator, Rescale
+
+_RANGE = 4.0  # Standard deviations that an activation's range spans at the start of training.
+_SCORE_SPREAD = 3.0  # The standard deviation of the scores at the start of training.
+_MAX_SHIFT = 15
+_MOMENTUM = 0.1
+_EPSILON = 0.1  # Sums are whole numbers; this keeps the scale of a constant one finite.
+X_SLOPE, X_KNEE, W_SLOPE = 0.25, 0.0, 1.0
+
+
+class QuantizedLayer(nn.Module):
+    """A convolution, a max pool, a batch norm and rounding to `output`, on whole numbers.
+
+    An unsigned `output` is a ReLU; with None, the layer gives float scores. The batch norm's scale
+    is kept positive, so pooling before it gives what the hardware gets by pooling after it.
+    """
+
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(
+        self,
+        operator: Operator,
+        filters: Filters,
+        source: Format,
+        output: Format | None,
+        stride: Size = 1,
+        padding: Size | tuple[int, int, int, int] = 0,
+        pool: Size = 1,
+        pool_stride: Size | None = None,
+    ) -> None:
+        super().__init__()
+        self.operator, self.filters, self.source, self.output = operator, filters, source, output
+        self.stride, self.padding = pair(stride), sides(padding)
+        self.pool, self.pool_stride = pair(pool), pair(pool_stride or pool)
+        self.register_buffer("mean", torch.zeros(filters.shape[0]))
+        self.register_buffer("variance", torch.ones(filters.shape[0]))
+        self.log_scale = nn.Parameter(torch.zeros(filters.shape[0]))
+        self.offset = nn.Parameter(torch.zeros(filters.shape[0]))
+        self.unit = output.high / _RANGE if output else _SCORE_SPREAD
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return self._exact(x)
+        sums = self._sums(x, self.filters())
+        gain, offset = self.log_scale.exp() * self.unit, self.offset * self.unit
+        y = F.batch_norm(sums, self.mean, self.variance, gain, offset, True, _MOMENTUM, _EPSILON)
+        return round_to(y, self.output.low, self.output.high) if self.output else y
+
+    def _sums(self, x: Tensor, w: Tensor) -> Tensor:
+        signs = None
+        if self.operator != Operator.DOT:
+            w = w.to(x.dtype)
+            surrogate = F.hardtanh(x, -X_KNEE, X_KNEE) * X_SLOPE if X_KNEE else x * X_SLOPE
+            signs = (
+                straight_through(x.detach().sign(), surrogate) if X_SLOPE else x.detach().sign(),
+                straight_through(w.detach().sign(), w * (W_SLOPE / self.filters.spread)),
+            )
+        sums = correlate(self.operator, x, w.to(x.dtype), self.stride, self.padding, signs)
+        if self.pool == self.pool_stride == (1, 1):
+            return sums
+        return F.max_pool2d(sums, self.pool, self.pool_stride)
+
+    def _folded(self) -> tuple[Tensor, Tensor]:
+        """The batch norm as `scale · (sum + bias)`, such that rounding down rounds to nearest."""
+        scale = self.log_scale.exp() * self.unit * (self.variance + _EPSILON).rsqrt()
+        offset = self.offset * self.unit + (0.5 if self.output else 0)
+        return scale, offset / scale - self.mean
+
+    def _exact(self, x: Tensor) -> Tensor:
+        w = self.filters()
+        with full_precision(x.device):
+            sums = self._sums(x.to(exact_type(w[0].numel(), self.source, self.filters.bits)), w)
+        scale, bias = self._folded()
+        biased = sums.round().long() + bias.round().long()[:, None, None]
+        ideal = ((sums + bias[:, None, None]) * scale[:, None, None]).float()
+        if self.output is None:
+            return straight_through(biased.float() * scale[:, None, None], ideal)
+        codes = rescale(biased, *_shift_and_add(scale), self.output)
+        return straight_through(codes, saturate(ideal - 0.5, self.output.low, self.output.high))
+
+    @torch.no_grad()
+    def export(self, name: str) -> Layer:
+        scale, bias = self._folded()
+        multipliers, shifts = map(to_ints, _shift_and_add(scale))
+        return Layer(
+            name,
+            self.operator,
+            self.filters.export(),
+            self.filters.bits,
+            to_ints(bias.round()),
+            Rescale(multipliers, shifts, self.output) if self.output else None,
+            self.stride,
+            self.padding,
+            self.pool,
+            self.pool_stride,
+        )
+
+    def output_steps(self) -> Tensor:
+        """What one unit of each exported output is worth in this module's output."""
+        return torch.ones_like(self.offset) if self.output else self._folded()[0].detach()
+
+
+def _shift_and_add(scale: Tensor) -> tuple[Tensor, Tensor]:
+    """The multipliers and shifts that come nearest to each positive scale."""
+    one = 1 << SCALE_BITS
+    # Scales just under a power of two round up to it, and so take its shift.
+    shifts = -(scale.detach() * one / (one - 0.25)).log2().floor().clamp(-_MAX_SHIFT, 0)
+    multipliers = (scale.detach() * shifts.exp2() * one).round().clamp(one, 2 * one - 1)
+    return multipliers.long(), shifts.long()
+
+
+class QuantizedNetwork(nn.Module):
+    """A chain of layers that takes floats and gives scores, as the exported network does."""
+
+    step: Tensor
+
+    def __init__(
+        self, spec: Input, layers: Iterable[QuantizedLayer], classes: tuple[str, ...] = ()
+    ) -> None:
+        super().__init__()
+        self.input, self.classes = spec, classes
+        self.chain = list(layers)
+        self.layers = nn.Sequential(*self.chain)
+        # A GPU divides by a Python number through its reciprocal, which rounds differently.
+        self.register_buffer("step", torch.tensor([spec.step]), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.input.split_signs:
+            x = torch.cat([x.relu(), (-x).relu()], 1)
+        x = round_to(x / self.step, self.input.format.low, self.input.format.high)
+        if torch.is_autocast_enabled(x.device.type):
+            x = x.to(torch.get_autocast_dtype(x.device.type))
+        scores: Tensor = self.layers(x.contiguous(memory_format=torch.channels_last))
+        return scores.flatten(1) if scores.shape[2:] == (1, 1) else scores
+
+    def export(self) -> Network:
+        layers, shape = [], self.input.coded_shape
+        for position, layer in enumerate(self.chain, 1):
+            dense = layer.filters.shape[2:] == shape[1:] and not any(layer.padding)
+            layers.append(layer.export(f"{'dense' if dense else 'conv'}{position}"))
+            shape = layers[-1].output_shape(shape)
+        steps = self.chain[-1].output_steps().cpu().numpy()
+        return Network(self.input, tuple(layers), steps, self.classes)

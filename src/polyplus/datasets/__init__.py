@@ -1,0 +1,60 @@
+"""Labelled data: by name, or as an .npz, a folder of IDX files or a folder of images per class."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyplus.datasets.dataset import Dataset, Split
+from polyplus.datasets.formats import read
+from polyplus.datasets.published import PUBLISHED, download
+from polyplus.errors import PolyplusError
+from polyplus.fanout import Ints
+from polyplus.files import cache_dir
+from polyplus.network import Input, Network
+
+__all__ = ["Dataset", "Split", "held_out", "load", "named_path"]
+
+
+def named_path(name: str) -> Path:
+    """Where a named data set is kept, whether or not it is there yet."""
+    return Path(os.environ.get("POLYPLUS_DATA") or cache_dir("data")) / f"{name}.npz"
+
+
+def load(source: str | Path, spec: Input | None = None) -> Dataset:
+    """Read a data set, downloading a published one the first time.
+
+    A folder of images needs `spec`, the input that its pictures are framed for.
+    """
+    name = str(source)
+    # A published name beats a folder that happens to share it; write ./mnist for the folder.
+    if isinstance(source, str) and name in PUBLISHED:
+        if not named_path(name).exists():
+            download(name, named_path(name))
+        return read(named_path(name), spec, PUBLISHED[name].classes)
+    if Path(source).exists():
+        return read(Path(source), spec)
+    if named_path(name).exists():
+        return read(named_path(name), spec)
+    raise PolyplusError(
+        f"{source} is neither a file, a folder nor a named data set ({', '.join(PUBLISHED)})"
+    )
+
+
+def held_out(
+    source: str | Path, network: Network, limit: int | None = None
+) -> tuple[NDArray[np.float32], Ints]:
+    """The first `limit` test images as the float batch that the network takes, and their labels."""
+    dataset = load(source, network.input)
+    labels = dataset.test.labels
+    if dataset.labelled_by_name and network.classes:
+        if unknown := sorted(set(dataset.classes) - set(network.classes)):
+            raise PolyplusError(
+                f"{source} has the class {unknown[0]!r}; the model's are {list(network.classes)}"
+            )
+        labels = np.array([network.classes.index(name) for name in dataset.classes])[labels]
+    batch = dataset.test.floats(network.input, slice(limit))
+    if labels.max() >= (outputs := network.shapes[-1].channels):
+        raise PolyplusError(f"{source} has label {labels.max()}; the model has {outputs} classes")
+    return batch, labels[:limit]

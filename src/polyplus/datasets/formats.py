@@ -1,0 +1,98 @@
+"""Readers for the forms that labelled data comes in."""
+
+import gzip
+import zlib
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.lib.npyio import NpzFile
+from numpy.typing import NDArray
+
+from polyplus import images
+from polyplus.datasets.dataset import Dataset, Split
+from polyplus.errors import PolyplusError
+from polyplus.network import Input
+
+Arrays = dict[str, NDArray[Any]]
+
+IDX_FILES = {
+    "x_train": "train-images-idx3-ubyte",
+    "y_train": "train-labels-idx1-ubyte",
+    "x_test": "t10k-images-idx3-ubyte",
+    "y_test": "t10k-labels-idx1-ubyte",
+}
+_TEST_EVERY = 5
+
+
+def read(path: Path, spec: Input | None, classes: tuple[str, ...] = ()) -> Dataset:
+    try:
+        if path.is_file():
+            with path.open("rb") as file, NpzFile(file) as archive:
+                return _from_arrays(dict(archive), classes)
+        if arrays := idx_arrays(path):
+            return _from_arrays(arrays, classes)
+        return _from_pictures(path, spec)
+    except (OSError, ValueError, EOFError, BadZipFile, zlib.error, PolyplusError) as error:
+        raise PolyplusError(f"data set {path}: {error}") from error
+
+
+def idx_arrays(folder: Path) -> Arrays:
+    """Whichever of MNIST's four files are there, gzipped or not."""
+    arrays = Arrays()
+    for key, name in IDX_FILES.items():
+        # Some unpackers turn the dash before "idx" into a dot.
+        pattern = name.replace("-idx", "[-.]idx")
+        for path in (*folder.glob(f"{pattern}.gz"), *folder.glob(pattern)):
+            data = path.read_bytes()
+            data = gzip.decompress(data) if path.suffix == ".gz" else data
+            if len(data) < 4 or data[:3] != b"\0\0\x08":
+                raise PolyplusError(f"{path.name} is not an IDX file of bytes")
+            shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
+            arrays[key] = np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape)
+    return arrays
+
+
+def _from_arrays(arrays: Arrays, classes: tuple[str, ...]) -> Dataset:
+    def split(name: str) -> Split:
+        if missing := sorted({f"x_{name}", f"y_{name}"} - arrays.keys()):
+            raise PolyplusError(f"lacks {' and '.join(missing)}; it holds {sorted(arrays)}")
+        return Split.of(arrays[f"x_{name}"], arrays[f"y_{name}"])
+
+    if "classes" in arrays:
+        classes = tuple(map(str, arrays["classes"].ravel()))
+    return Dataset(split("train") if "x_train" in arrays else None, split("test"), classes)
+
+
+def _from_pictures(root: Path, spec: Input | None) -> Dataset:
+    """`train/CLASS/` and `test/CLASS/`; or `CLASS/` alone, where every fifth picture is a test."""
+    if (root / "test").is_dir():
+        test = _class_folders(root / "test")
+        train = _class_folders(root / "train") if (root / "train").is_dir() else {}
+    else:
+        found = _class_folders(root)
+        test = {name: files[::_TEST_EVERY] for name, files in found.items()}
+        train = {name: sorted(set(found[name]) - set(test[name])) for name in found}
+    if spec is None:
+        raise PolyplusError("a folder of pictures needs a model's input to frame them for")
+    classes = tuple(sorted(train.keys() | test.keys()))
+
+    def split(files: dict[str, list[Path]]) -> Split:
+        pixels = [images.pixels(path, spec) for paths in files.values() for path in paths]
+        labels = [classes.index(name) for name, paths in files.items() for _ in paths]
+        return Split(np.stack(pixels), np.array(labels, np.int64))
+
+    training = split(train) if any(train.values()) else None
+    return Dataset(training, split(test), classes, labelled_by_name=True)
+
+
+def _class_folders(root: Path) -> dict[str, list[Path]]:
+    folders = [
+        path
+        for path in sorted(root.iterdir())
+        if path.is_dir() and not path.name.startswith((".", "__"))
+    ]
+    if not folders:
+        raise PolyplusError(f"{root} holds neither IDX files nor a folder of images for each class")
+    return {folder.name: images.find([folder]) for folder in folders}

@@ -1,0 +1,93 @@
+"""Format 1: how a network divides into a JSON description and named tensors."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from polyplus.errors import PolyplusError
+from polyplus.fanout import FanOut, Ints
+from polyplus.network import Format, Input, Layer, Network, Operator, Rescale
+
+Tensors = dict[str, NDArray[Any]]
+
+
+class FanOutEntry(Struct, forbid_unknown_fields=True):
+    factor: int
+    exponents: tuple[float, ...]
+    per_channel: bool
+
+
+class LayerEntry(Struct, forbid_unknown_fields=True):
+    name: str
+    operator: Operator
+    weight_bits: int
+    stride: tuple[int, int]
+    padding: tuple[int, int, int, int]
+    pool: tuple[int, int]
+    pool_stride: tuple[int, int]
+    fan_out: FanOutEntry | None
+    output: Format | None
+
+
+class Description(Struct, forbid_unknown_fields=True):
+    input: Input
+    layers: list[LayerEntry]
+    output_steps: list[float]
+    classes: tuple[str, ...]
+
+
+_COPIED = ("name", "operator", "weight_bits", "stride", "padding", "pool", "pool_stride")
+_GENERATOR_TENSORS = ("seeds", "patterns", "log_gains", "means")
+
+
+def describe(network: Network) -> tuple[Description, Tensors]:
+    entries, tensors = [], Tensors()
+    for index, layer in enumerate(network.layers):
+        arrays, fan_out, output = {"biases": layer.biases}, None, None
+        if isinstance(filters := layer.filters, FanOut):
+            fan_out = FanOutEntry(filters.factor, filters.exponents, filters.per_channel)
+            arrays |= {name: getattr(filters, name) for name in _GENERATOR_TENSORS}
+        else:
+            arrays["weights"] = filters
+        if layer.rescale:
+            output = layer.rescale.format
+            arrays |= {"multipliers": layer.rescale.multipliers, "shifts": layer.rescale.shifts}
+        for name, array in arrays.items():
+            dtype = np.int8 if array.ndim == 4 else np.int32
+            tensors[f"{index}.{name}"] = np.ascontiguousarray(array, dtype)
+        copied = {name: getattr(layer, name) for name in _COPIED}
+        entries.append(LayerEntry(**copied, fan_out=fan_out, output=output))
+    steps = network.output_steps.tolist()
+    return Description(network.input, entries, steps, network.classes), tensors
+
+
+def rebuild(description: Description, tensors: Tensors) -> Network:
+    unused = dict(tensors)
+
+    def take(index: int, name: str) -> Ints:
+        if f"{index}.{name}" not in unused:
+            raise PolyplusError(f"tensor {index}.{name} is missing")
+        return unused.pop(f"{index}.{name}").astype(np.int64)
+
+    layers = []
+    for index, entry in enumerate(description.layers):
+        filters: Ints | FanOut
+        if grown := entry.fan_out:
+            seeds, *constants = (take(index, name) for name in _GENERATOR_TENSORS)
+            filters = FanOut(seeds, grown.factor, grown.exponents, grown.per_channel, *constants)
+        else:
+            filters = take(index, "weights")
+        rescale = None
+        if entry.output:
+            rescale = Rescale(take(index, "multipliers"), take(index, "shifts"), entry.output)
+        copied = {name: getattr(entry, name) for name in _COPIED}
+        layers.append(
+            Layer(**copied, filters=filters, biases=take(index, "biases"), rescale=rescale)
+        )
+    if unused:
+        raise PolyplusError(f"tensor {min(unused)} belongs to no layer")
+    with np.errstate(over="ignore"):  # The checks refuse an infinite step by name.
+        steps = np.array(description.output_steps, np.float32)
+    return Network(description.input, tuple(layers), steps, description.classes)
