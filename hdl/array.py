@@ -11,7 +11,9 @@ from polyplus.hdl.parts import delayed, register
 
 
 def activation(engine: Engine) -> data.StructLayout:
-    return data.StructLayout({"magnitude": engine.act_bits, "nonzero": 1, "negative": 1})
+    """`level` is x, plus half its range if x is signed. `nonzero` is low too where the layer's
+    operator has no `sgn(x)·w` term."""
+    return data.StructLayout({"level": engine.act_bits, "nonzero": 1, "negative": 1})
 
 
 def weight(engine: Engine) -> data.StructLayout:
@@ -22,85 +24,69 @@ def grid(element: Any, rows: int, columns: int) -> data.ArrayLayout:
     return data.ArrayLayout(data.ArrayLayout(element, columns), rows)
 
 
-def within(bound: int) -> Shape:
-    return Shape.cast(range(-bound, bound + 1))
-
-
-def adder_tree(m: Module, terms: list[Value], bound: int, name: str) -> Value:
-    """The sum of a power of two of terms, each within ±`bound`. One cycle a level."""
+def adder_tree(m: Module, terms: list[Value], largest: int, name: str) -> Value:
+    """The sum of a power of two of terms, each from 0 to `largest`. One cycle a level."""
     while len(terms) > 1:
-        bound *= 2
+        largest *= 2
         terms = [
-            register(m, left + right, f"{name}_sum{len(terms) // 2}_{n}", within(bound))
+            register(m, left + right, f"{name}{len(terms) // 2}_{n}", range(largest + 1))
             for n, (left, right) in enumerate(zip(terms[::2], terms[1::2]))
         ]
     return terms[0]
 
 
 class Array(wiring.Component):
-    """Sums `x ⊕ w = sgn(x)·sgn(w)·(|x| + |w|)` over the channels, for each pixel and filter.
+    """Sums `x ⊕ w = sgn(w)·x + sgn(x)·w` over the channels, for each pixel and filter.
 
     Latency: `pipeline.array_latency`. It takes operands every cycle, so it has no flow control.
 
-    Lanes come in pairs that negate by complementing. That leaves a sum short by one for each
-    negative weight in an even channel, which the compiler adds to the bias. In a signed engine the
-    shortfall would depend on the input, so there the array makes it good itself.
+    Each term has its own tree and is negated by complementing, so a lane is one LUT a bit and
+    every adder is unsigned. A sum is then too great by an amount that depends on the weights
+    alone, which the compiler takes off the bias: see `compiler.weights.excess`.
     """
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.largest_term = 2**engine.act_bits + 2 ** (engine.weight_bits - 1) - 2
-        total = within(self.pair_bound * engine.channels // 2)
         super().__init__(
             {
                 "activations": In(grid(activation(engine), engine.pixels, engine.channels)),
                 "weights": In(grid(weight(engine), engine.filters, engine.channels)),
-                "sums": Out(grid(total, engine.pixels, engine.filters)),
+                "sums": Out(grid(self.sum_shape(), engine.pixels, engine.filters)),
             }
         )
 
-    @property
-    def pair_bound(self) -> int:
-        return 2 * self.largest_term + 1
+    def _largest_terms(self) -> tuple[int, int]:
+        return 2**self.engine.act_bits - 1, self.engine.weight_limit << self.engine.signed
+
+    def sum_shape(self) -> Shape:
+        return Shape.cast(range(sum(self._largest_terms()) * self.engine.channels + 1))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         for p, xs in enumerate(self.activations):
             for f, ws in enumerate(self.weights):
-                name = f"p{p}_f{f}"
-                pairs = [
-                    self.pair(m, xs[c : c + 2], ws[c : c + 2], f"{name}_c{c}")
-                    for c in range(0, self.engine.channels, 2)
-                ]
-                m.d.comb += self.sums[p][f].eq(adder_tree(m, pairs, self.pair_bound, name))
+                m.d.comb += self.sums[p][f].eq(self.column(m, xs, ws, f"p{p}_f{f}"))
         return m
 
-    def lane(self, m: Module, x: Any, w: Any, name: str) -> Value:
-        """`|x ⊕ w|`, one cycle later."""
-        # Kept as one wire, the mask fits in the adder's own LUTs.
-        live = Signal(name=f"{name}_live", attrs={"keep": 1})
-        m.d.comb += live.eq(x.nonzero & w.magnitude.any())
-        shape = range(self.largest_term + 1)
-        magnitude: Value = register(
-            m, (x.magnitude + w.magnitude) & live.as_signed(), f"{name}_magnitude", shape
-        )
-        return magnitude
-
-    def pair(self, m: Module, xs: Any, ws: Any, name: str) -> Value:
-        """Two lanes as `±(b ± a)`: the outer sign is free, in the LUTs of the adder."""
-        a, b = (self.lane(m, xs[n], ws[n], f"{name}_{n}") for n in (0, 1))
-        signs = [
-            w.negative ^ x.negative if self.engine.signed else w.negative for x, w in zip(xs, ws)
-        ]
-        differ = register(m, signs[0] ^ signs[1], f"{name}_differ")
-        negate = register(m, signs[1], f"{name}_negate")
-        inner = Cat(a ^ differ.replicate(len(a)), differ).as_signed() + b
-        shape = within(self.pair_bound)
-        total: Value = register(m, inner ^ negate.as_signed(), f"{name}_pair", shape)
-        if self.engine.signed:
-            short = delayed(m, signs[0], 2, f"{name}_short")
-            total = register(m, total + short, f"{name}_exact", shape)
+    def column(self, m: Module, xs: Any, ws: Any, name: str) -> Value:
+        """One pixel's sum for one filter."""
+        trees = []
+        lanes = [self.lane(x, w) for x, w in zip(xs, ws)]
+        for terms, largest, role in zip(zip(*lanes), self._largest_terms(), "xw"):
+            shape = range(largest + 1)
+            held = [register(m, term, f"{name}_{role}{c}", shape) for c, term in enumerate(terms)]
+            trees.append(adder_tree(m, held, largest, f"{name}_{role}_sum"))
+        total: Value = register(m, trees[0] + trees[1], f"{name}_sum", self.sum_shape())
         return total
+
+    def lane(self, x: Any, w: Any) -> tuple[Value, Value]:
+        """`sgn(w)·x` and `sgn(x)·w`, each with its excess. A zero weight is never negative."""
+        of_x = Cat(w.magnitude.any() & (bit ^ w.negative) for bit in x.level)
+        negative = w.negative ^ x.negative if self.engine.signed else w.negative
+        of_w = Cat((x.nonzero & bit) ^ negative for bit in w.magnitude)
+        if self.engine.signed:  # The sign now depends on x, so both signs get the same excess.
+            return of_x, of_w + Mux(negative, 0, self.engine.weight_limit)
+        return of_x, of_w
 
 
 class Accumulators(wiring.Component):
@@ -112,13 +98,12 @@ class Accumulators(wiring.Component):
 
     def __init__(self, engine: Engine, sums: Any) -> None:
         self.engine = engine
-        self.shape = Shape(engine.acc_bits, signed=True)
         super().__init__(
             {
                 "sums": In(sums),
                 "valid": In(1),
                 "last": In(1),
-                "heads": Out(grid(self.shape, engine.pixels, engine.outputs)),
+                "heads": Out(grid(engine.acc_bits, engine.pixels, engine.outputs)),
             }
         )
 
@@ -133,7 +118,7 @@ class Accumulators(wiring.Component):
         for p, sums in enumerate(self.sums):
             totals, queue = (
                 [
-                    Signal(self.shape, name=f"p{p}_{role}{f}", reset_less=True)
+                    Signal(engine.acc_bits, name=f"p{p}_{role}{f}", reset_less=True)
                     for f in range(len(sums))
                 ]
                 for role in ("total", "queue")

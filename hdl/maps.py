@@ -130,8 +130,6 @@ class Maps(wiring.Component):
         return m
 
     def _operand(self, value: Value, inside: Value) -> Any:
-        negative = value[-1] & self.signed & inside
-        magnitude = Mux(negative, -value, value) if self.engine.signed else value
-        # A lane adds a digit's magnitude, 1, to its activation. Taking 1 off first leaves x.
-        bits = [bit ^ (~self.oplus & ~magnitude[:n].any()) for n, bit in enumerate(magnitude)]
-        return Cat(bits[: len(value)], inside & value.any(), negative)
+        x = Mux(inside, value, 0)
+        level = Cat(x[:-1], x[-1] ^ self.signed)
+        return Cat(level, x.any() & self.oplus, x[-1] & self.signed)

@@ -37,7 +37,7 @@ class OutputStage(wiring.Component):
                 "instruction": In(struct(isa.instruction(engine))),
                 "start": In(1),
                 "marks": In(MARKS),
-                "heads": In(grid(signed(engine.acc_bits), engine.pixels, engine.outputs)),
+                "heads": In(grid(engine.acc_bits, engine.pixels, engine.outputs)),
                 "load": In(filter_constants(engine)),
                 "write": Out(ports.trace(engine)),
                 "write_next": Out(1),

@@ -41,7 +41,7 @@ def _spec(rng, engine, shape, last):
         padding = (pick(0, 0, 1, 1, 2), pick(0, 0, 1, 1, 3))
         kernel, stride = min(pick(1, 2, 3, 3, 5), size + sum(padding)), pick(1, 1, 1, 2, 3)
         pool = 1 if raw else min(pick(1, 1, 2, 3), (size + sum(padding) - kernel) // stride + 1)
-        axes.append((kernel, stride, padding, pool, pick(pool, pool, 1, 2)))
+        axes.append((kernel, stride, padding, pool, 1 if raw else pick(pool, pool, 1, 2)))
     kernel, stride, padding, pool, pool_stride = zip(*axes)
     padding = padding[0] + padding[1]
     return synthetic.Spec(

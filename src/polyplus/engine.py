@@ -113,6 +113,10 @@ class Engine:
         return self.channels // self.load_rate
 
     @property
+    def weight_limit(self) -> int:
+        return (1 << self.weight_bits - 1) - 1
+
+    @property
     def generated_bits(self) -> int:
         return min(self.weight_bits, MAX_WEIGHT_BITS)
 

@@ -26,7 +26,7 @@ def operand_latency(engine: Engine) -> int:
 
 
 def array_latency(engine: Engine) -> int:
-    return engine.channels.bit_length() + engine.signed
+    return engine.channels.bit_length() + 1
 
 
 def write_latency(engine: Engine, raw: bool) -> int:

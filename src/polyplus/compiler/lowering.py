@@ -51,16 +51,14 @@ class LoweredLayer:
         self.biases = self._biases()
 
     def _biases(self) -> Ints:
-        prepared, engine = self.weights, self.engine
+        prepared, inputs, engine = self.weights, self.source.values, self.engine
         biases: Ints = self.layer.biases * prepared.signs
-        least, greatest = weights.sum_range(
-            prepared.values, not prepared.planes, self.source.values
-        )
-        bits = weights.signed_bits(least + biases, greatest + biases)
+        least, greatest = weights.sum_range(prepared.values, not prepared.planes, inputs)
+        bits = int(max(0, ~(least + biases).min(), (greatest + biases).max())).bit_length() + 1
         if bits > engine.sum_bits:
             raise DoesNotFit(self.where, "bits of a sum", bits, engine.sum_bits)
         for index in range(max(1, prepared.planes)):
-            biases = biases + (weights.shortfall(prepared.plane(index), engine) << index)
+            biases = biases - (weights.excess(prepared.plane(index), inputs, engine) << index)
         return biases
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from polyplus.compiler.weights import Weights, shortfall, signed_bits, sum_range
+from polyplus.compiler.weights import Weights, excess, sum_range
 from polyplus.engine import Engine
 from polyplus.errors import DoesNotFit
 from polyplus.network import Format
@@ -54,8 +54,8 @@ def _accumulator_bits(
         plane = weights.plane(index)
         for rows, taps in chunks:
             part = plane[:, rows.start : rows.stop, taps.start : taps.stop]
-            least, greatest = sum_range(part, not weights.planes, inputs)
-            yield signed_bits(least - shortfall(part, engine), greatest)
+            _, greatest = sum_range(part, not weights.planes, inputs)
+            yield int((greatest + excess(part, inputs, engine)).max()).bit_length()
 
 
 def cut(

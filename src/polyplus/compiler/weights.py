@@ -79,10 +79,13 @@ def prepare(layer: Layer, packing: Packing, engine: Engine) -> Weights:
     return Weights(values, stored, signs, 0 if layer.operator is Operator.OPLUS else digits)
 
 
-def shortfall(plane: Ints, engine: Engine) -> Ints:
-    """What the array's sum of each filter is short by: see `hdl.array.Array`."""
-    short: Ints = (plane[..., ::2] < 0).sum(axis=(1, 2, 3)) * (not engine.signed)
-    return short
+def excess(plane: Ints, inputs: Format, engine: Engine) -> Ints:
+    """What the array adds to each filter's true sum, whatever the input."""
+    zero = inputs.signed << engine.act_bits - 1
+    of_x = (plane > 0) * zero + (plane < 0) * (2**engine.act_bits - 1 - zero)
+    of_w = ((plane < 0) | engine.signed) * engine.weight_limit
+    total: Ints = (of_x + of_w).sum(axis=(1, 2, 3))
+    return total
 
 
 def sum_range(values: Ints, oplus: bool, inputs: Format) -> tuple[Ints, Ints]:
@@ -92,7 +95,3 @@ def sum_range(values: Ints, oplus: bool, inputs: Format) -> tuple[Ints, Ints]:
     if inputs.signed:
         positive = negative = positive + negative
     return -negative, positive
-
-
-def signed_bits(least: Ints, greatest: Ints) -> int:
-    return int(max(0, -least.min() - 1, greatest.max())).bit_length() + 1
