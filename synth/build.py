@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from polyplus.boards import Board
 from polyplus.engine import Engine
-from polyplus.errors import DoesNotFit, PolyplusError
+from polyplus.errors import PolyplusError
 from polyplus.progress import step
 from polyplus.synth import jobs
 from polyplus.synth.netlist import Netlist, synthesise
@@ -20,7 +20,6 @@ from polyplus.synth.platforms import TARGETS
 
 SEEDS = 8
 PARALLEL_SEEDS = min(os.cpu_count() or 1, 4)
-_RESOURCES = {"luts": "LUTs", "block_rams": "block RAMs", "dsps": "DSPs", "sprams": "SPRAMs"}
 
 
 @dataclass(frozen=True)
@@ -63,9 +62,7 @@ def build(
     """
     netlist = synthesise(board, engine, system=system, multipliers=multipliers, dsps=dsps)
     usage = asdict(netlist.usage)
-    for field, what in _RESOURCES.items():
-        if usage[field] > (available := getattr(board.chip, field)):
-            raise DoesNotFit("the engine", f"{what} of {board.name}", usage[field], available)
+    board.chip.check(**usage)
 
     todo = range(board.seed, board.seed + seeds)
     alone = engine == board.engine  # The board's seed is known to work, so leave the cores free.

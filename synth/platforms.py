@@ -39,7 +39,7 @@ _ESP32 = Resource("pulled_up", 0, Pins("L2 F1", dir="i"), Attrs(IO_TYPE="LVCMOS3
 
 
 class Ulx3s25(ULX3S_25F_Platform):
-    resources = [*ULX3S_25F_Platform.resources, _ESP32]
+    resources = (*ULX3S_25F_Platform.resources, _ESP32)
 
 
 class Ulx3s85(ULX3S_85F_Platform):

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from polyplus.engine import Engine
-from polyplus.errors import PolyplusError
+from polyplus.errors import DoesNotFit, PolyplusError
+
+_RESOURCES = {"luts": "LUTs", "block_rams": "block RAMs", "sprams": "SPRAMs", "dsps": "DSPs"}
 
 
 class Family(StrEnum):
@@ -21,6 +23,13 @@ class Chip:
     block_ram_bits: int
     sprams: int  # Single-port memories of 16384 × 16 bits.
     dsps: int
+
+    def check(self, **needed: int) -> None:
+        """Refuse a design that needs more of one of the counts above than there is."""
+        for field, count in needed.items():
+            if count > getattr(self, field):
+                what = f"{_RESOURCES[field]} of the {self.name}"
+                raise DoesNotFit("the engine", what, count, getattr(self, field))
 
 
 @dataclass(frozen=True)

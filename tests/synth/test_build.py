@@ -83,7 +83,7 @@ def test_multipliers_need_permission(builds):
 
 
 def test_an_overfull_chip_is_refused_before_placement(builds):
-    with pytest.raises(DoesNotFit, match="SPRAMs of icebreaker: needs 6, has 4"):
+    with pytest.raises(DoesNotFit, match="SPRAMs of the iCE40UP5K: needs 6, has 4"):
         build(ICEBREAKER, ENGINE, system=Toy(width=48, depth=32768))
     assert not list(builds.glob("*/seed-*"))
 

@@ -10,7 +10,7 @@ from typing import Any
 from polyplus import model_file
 from polyplus.boards import Board
 from polyplus.cli import options
-from polyplus.cli.report import Report, facts
+from polyplus.cli.report import Report
 from polyplus.engine import Engine
 from polyplus.errors import PolyplusError
 from polyplus.files import replacing
@@ -39,10 +39,17 @@ def design(args: Namespace) -> tuple[Board, Engine]:
 
 def configure(parser: ArgumentParser) -> None:
     add_design(parser)
-    options.add_output(parser, "DIR", "the folder to write (default: build/BOARD)", required=False)
+    options.add_output(parser, "DIR", "the folder to write", default="build/BOARD")
 
 
-def summary(board: Board, built: Mapping[str, Any]) -> dict[str, object]:
+def write_engine(engine: Engine, folder: Path) -> Path:
+    path = folder / "engine.toml"
+    with replacing(path) as partial:
+        partial.write_text(engine.to_toml(), encoding="utf-8")
+    return path
+
+
+def summary(board: Board, built: Mapping[str, Any]) -> dict[str, str]:
     """The lines that people are shown for this command's JSON."""
     luts, chip = built["luts"], board.chip
     return {
@@ -64,11 +71,10 @@ def run(args: Namespace) -> Report:
         bitstream.unlink(missing_ok=True)  # An earlier build's would pass for this one's.
         raise
     assert result.bitstream is not None
-    with replacing(folder / "engine.toml") as partial:
-        partial.write_text(engine.to_toml(), encoding="utf-8")
+    write_engine(engine, folder)
     for name, source in (result.logs | {bitstream.name: result.bitstream}).items():
         with replacing(folder / name) as partial:
             shutil.copyfile(source, partial)
     built = asdict(result) | {"bitstream": bitstream, "folder": folder, "lanes": engine.lanes}
     lines = {"Engine": options.describe(engine), **summary(board, built), "Logs": folder}
-    return Report(built, [facts(lines)])
+    return Report(built, [lines])

@@ -42,8 +42,19 @@ def add_board(parser: ArgumentParser) -> None:
     )
 
 
-def add_data(parser: ArgumentParser, *, required: bool, limit: int | None = None) -> None:
-    parser.add_argument("--data", metavar="D", required=required, help="a data set's name or path")
+def add_images(parser: ArgumentParser, how_many: str) -> None:
+    parser.add_argument(
+        "images",
+        metavar="IMAGE",
+        nargs=how_many,
+        help="a picture, a .npy file, or a folder of them",
+    )
+
+
+def add_data(parser: ArgumentParser, *, without: str = "", limit: int | None = None) -> None:
+    """`without` says what takes the place of a data set; if nothing does, it is required."""
+    what = "a data set's name or path" + (without and f" (default: {without})")
+    parser.add_argument("--data", metavar="D", required=not without, help=what)
     parser.add_argument(
         "--limit",
         type=count,
@@ -53,8 +64,10 @@ def add_data(parser: ArgumentParser, *, required: bool, limit: int | None = None
     )
 
 
-def add_output(parser: ArgumentParser, metavar: str, what: str, *, required: bool = True) -> None:
-    parser.add_argument("-o", "--output", type=Path, metavar=metavar, required=required, help=what)
+def add_output(parser: ArgumentParser, metavar: str, what: str, *, default: str) -> None:
+    """`default` is for the help. The command works it out when `output` is None."""
+    what = f"{what} (default: {default})"
+    parser.add_argument("-o", "--output", type=Path, metavar=metavar, help=what)
 
 
 def note(message: str) -> None:
@@ -65,6 +78,10 @@ def describe(engine: Engine) -> str:
     shape = f"{engine.pixels} × {engine.channels} × {engine.filters}"
     widths = f"{engine.act_bits}-bit activations, {engine.weight_bits}-bit weights"
     return f"{engine.lanes} lanes ({shape}), {widths}"
+
+
+def latency(board: Board, cycles: int) -> str:
+    return f"{cycles:,} cycles, {cycles / board.clock_mhz / 1e3:.3g} ms at {board.clock_mhz:g} MHz"
 
 
 def target(args: Namespace, network: Network | None) -> tuple[Board, Engine]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -12,8 +13,8 @@ from rich.text import Text
 
 @dataclass(frozen=True)
 class Report:
-    data: object  # Printed under --json. Paths become strings.
-    view: Sequence[str | Table]  # Printed otherwise, with an empty line between its parts.
+    data: Any  # Printed under --json. Paths become strings.
+    view: Sequence[str | Table | Mapping[str, object]]  # Otherwise; a mapping as named lines.
     failure: str | None = None  # Makes the command fail, after it has printed its result.
 
     def show(self, *, as_json: bool) -> None:
@@ -25,6 +26,8 @@ class Report:
         for index, part in enumerate(self.view):
             if index:
                 console.print()
+            if isinstance(part, Mapping):
+                part = "\n".join(f"{name:12}  {value}" for name, value in part.items())
             console.print(part)
 
 
@@ -40,9 +43,3 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, text: int
     for row in rows:
         result.add_row(*(Text(f"{cell:,}" if type(cell) is int else str(cell)) for cell in row))
     return result
-
-
-def facts(values: Mapping[str, object]) -> str:
-    """One named value to a line."""
-    width = max(map(len, values))
-    return "\n".join(f"{name:{width}}  {value}" for name, value in values.items())

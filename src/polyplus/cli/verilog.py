@@ -5,14 +5,14 @@ from pathlib import Path
 
 from polyplus import model_file
 from polyplus.cli import options
-from polyplus.cli.report import Report, facts
+from polyplus.cli.report import Report
 from polyplus.hdl import export
 
 
 def configure(parser: ArgumentParser) -> None:
     options.add_model(parser, optional=True)
     options.add_board(parser)
-    options.add_output(parser, "DIR", "the folder to write (default: build/BOARD)", required=False)
+    options.add_output(parser, "DIR", "the folder to write", default="build/BOARD")
 
 
 def run(args: Namespace) -> Report:
@@ -20,5 +20,5 @@ def run(args: Namespace) -> Report:
     path = export.write_accelerator(engine, args.output or Path("build", board.name))
     return Report(
         {"files": [path], "top": export.TOP, "lanes": engine.lanes},
-        [facts({"Engine": options.describe(engine), "Top module": export.TOP, "Verilog": path})],
+        [{"Engine": options.describe(engine), "Top module": export.TOP, "Verilog": path}],
     )

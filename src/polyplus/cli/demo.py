@@ -1,0 +1,94 @@
+"""`polyplus demo`: the whole flow, from a model to a checked design and its bitstream."""
+
+import json
+import subprocess
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from polyplus import datasets, images, model_file
+from polyplus.boards import Board
+from polyplus.cli import build, options, sim
+from polyplus.cli.compile import write_program
+from polyplus.cli.predictions import accuracy, prediction_table, predictions
+from polyplus.cli.report import Report
+from polyplus.cli.setup import install_missing
+from polyplus.compiler import compile_network
+from polyplus.errors import PolyplusError
+from polyplus.hdl.export import write_accelerator
+from polyplus.progress import step
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_images(parser, "*")
+    parser.add_argument("--model", default="mnist", help="a model file or name (default: mnist)")
+    options.add_data(parser, without="IMAGE, or else drawn digits", limit=10)
+    options.add_board(parser)
+    options.add_output(parser, "DIR", "the folder to write", default="build/demo")
+
+
+def run(args: Namespace) -> Report:
+    if args.images and args.data:
+        raise PolyplusError("give images or --data, not both")
+    network, folder = model_file.load(args.model), args.output or Path("build/demo")
+    board, engine = options.target(args, network)
+    if args.data:
+        test_set, labels = datasets.held_out(args.data, network)
+        batch = test_set[: args.limit]
+        names = [
+            f"test image {n}, labelled {label}" for n, label in enumerate(labels[: args.limit])
+        ]
+    else:
+        files = images.find(args.images) or images.draw_digits(folder / "digits")
+        batch, names = images.read(files, network), [str(file) for file in files]
+
+    install_missing()
+    program = compile_network(network, engine)
+    program_file = folder / f"{Path(args.model).stem}.program"
+    write_program(program, program_file)
+    with _building(board, build.write_engine(engine, folder)) as finish_build:
+        with step("Writing Verilog"):
+            verilog = write_accelerator(engine, folder)
+        scores, check = sim.checked(board, program, network.input.encode(batch))
+        if check.failure:
+            return check
+        results = predictions(network, names, scores)
+        data = {"predictions": results, **check.data, "program": program_file, "verilog": verilog}
+        lines = {}
+        if args.data:
+            with step("Running the integer model on the whole test set"):
+                data["accuracy"] = share = accuracy(network(test_set), labels)
+            lines["Accuracy"] = f"{share:.2%} of {len(labels):,} test images, by the integer model"
+        built = finish_build()
+    lines |= build.summary(board, built) | {"Verilog": str(verilog), "Program": str(program_file)}
+    return Report(data | built, [prediction_table(results), *check.view, lines])
+
+
+@contextmanager
+def _building(board: Board, engine_file: Path) -> Iterator[Callable[[], dict[str, Any]]]:
+    """Start `polyplus build` beside this process, and yield a function that waits for its JSON."""
+    arguments = [f"--board={board.name}", f"--engine={engine_file}", f"-o={engine_file.parent}"]
+    options.note(f"Building the {board.name} bitstream in the background")
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", "polyplus", "build", "--json", *arguments],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,  # So that Ctrl-C reaches it once, from here, and it can clean up.
+    )
+
+    def finish() -> dict[str, Any]:
+        with step("Finishing the bitstream"):
+            output, errors = process.communicate()
+        if process.returncode:
+            raise PolyplusError(errors.split("polyplus: ", 1)[-1].strip())
+        return dict(json.loads(output))
+
+    with process:
+        try:
+            yield finish
+        finally:
+            process.terminate()
