@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -11,7 +11,7 @@ from polyplus.engine import Engine
 from polyplus.hdl import output, tiles
 from polyplus.hdl.generator import Generator
 from polyplus.hdl.model_memory import RecordReader
-from polyplus.hdl.parts import delayed, loop, register, struct
+from polyplus.hdl.parts import counter, delayed, loop, register, struct
 
 _MARKS = data.StructLayout({"valid": 1, "ends_plane": 1, "ends_filter": 1, "ends_tile": 1})
 
@@ -50,9 +50,9 @@ class Loader(wiring.Component):
         )
         last_filter = loop(m, op.load_filters, turn=ends_filter, restart=self.start, name="filters")
         m.d.sync += reading.eq(reader.ready | reading & ~ends_filter)
-        address = Mux(reading & ~last_word, self.address + 1, reader.record.address)
+        pointer = counter(m, reader.record.address, restart=~reading | last_word, name="pointer")
         m.d.comb += [
-            self.address.eq(register(m, address, "pointer", len(self.address))),
+            self.address.eq(pointer),
             reader.start.eq(self.start | ends_filter & ~last_filter),
             reader.word.eq(self.word),
             self.fetch.eq(reader.fetch),
@@ -131,8 +131,8 @@ class Loader(wiring.Component):
             # Zero is never negative, as the compiler counts negative weights into the bias.
             m.d.comb += tile.weights[n].eq(Cat(kept, negative & kept.any()))
 
-        place = Signal(len(tile.part) + len(tile.row), reset_less=True)
-        m.d.sync += place.eq(Mux(marks.valid, place + 1, op.load_row << len(tile.part)))
+        first = Cat(Const(0, len(tile.part)), op.load_row)
+        place = counter(m, first, restart=~marks.valid, name="place")
         m.d.comb += [
             self.tile.valid.eq(marks.valid),
             Cat(tile.part, tile.row).eq(place),

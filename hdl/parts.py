@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
 
 from polyplus import isa
@@ -37,6 +37,16 @@ def loop(m: Module, count: Value, *, turn: Value, restart: Value, name: str) -> 
         # Adding the select line, and not -1, lets the reload share each bit's LUT with the carry.
         m.d.sync += left.eq(Mux(counting, left + counting.replicate(len(left)), count))
     return left[-1]
+
+
+def counter(m: Module, start: Value, *, restart: Value, step: Any = 1, name: str) -> Value:
+    """Takes `start` after a cycle with `restart`, and else adds one after a cycle with `step`."""
+    count = Signal(len(start), name=name, reset_less=True)
+    loading = Signal(name=f"{name}_loading", attrs={"keep": 1})
+    m.d.comb += loading.eq(restart)
+    with m.If(loading | step):  # The select line is an operand for the same reason as in `loop`.
+        m.d.sync += count.eq(Mux(loading, start, count + Cat(1, loading.replicate(len(start)))))
+    return count
 
 
 def below(value: Value, limit: Value) -> Value:

@@ -1,12 +1,12 @@
 """The tile memory: a ring of rows, each the weights of every lane for one step."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from polyplus.engine import Engine
 from polyplus.hdl import array
-from polyplus.hdl.parts import delayed, register
+from polyplus.hdl.parts import counter, delayed
 from polyplus.hdl.ram import DualPortRam
 from polyplus.hdl.sequencer import MARKS
 
@@ -46,16 +46,16 @@ class Tiles(wiring.Component):
         m.submodules.ram = ram = DualPortRam(
             width=self.weights.shape().size, depth=engine.tile_rows, parts=parts
         )
-        row = Signal.like(self.first_row, reset_less=True)
-        with m.If(self.start | self.marks.valid):
-            m.d.sync += row.eq(Mux(self.start | self.marks.last_pass, self.first_row, row + 1))
+        restart = self.start | self.marks.valid & self.marks.last_pass
+        row = counter(m, self.first_row, restart=restart, step=self.marks.valid, name="row")
+        registers, weights = engine.registered_reads, write.weights.as_value()
         chosen = Cat(write.part, write.filter)
         enables = Cat(self.write.valid & (chosen == part) for part in range(parts))
         m.d.comb += [
-            ram.write.eq(register(m, enables, "enables")),
-            ram.write_address.eq(register(m, write.row, "written_row")),
-            ram.write_data.eq(register(m, write.weights.as_value(), "written").replicate(parts)),
+            ram.write.eq(delayed(m, enables, registers, "enables")),
+            ram.write_address.eq(delayed(m, write.row, registers, "written_row")),
+            ram.write_data.eq(delayed(m, weights, registers, "written").replicate(parts)),
             ram.read_address.eq(row),
-            self.weights.eq(delayed(m, ram.read_data, engine.registered_reads, "weights")),
+            self.weights.eq(delayed(m, ram.read_data, registers, "weights")),
         ]
         return m
