@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
+from importlib import resources
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,14 @@ from polyplus import tools
 from polyplus.boards import Board
 from polyplus.engine import Engine
 from polyplus.errors import PolyplusError
-from polyplus.files import cache_dir
+from polyplus.files import cache_dir, replacing
 from polyplus.hdl.system import System
 from polyplus.progress import step
 from polyplus.synth import jobs, pll
 from polyplus.synth.platforms import TARGETS
 from polyplus.synth.top import Top
 
+_REPORT = "packed.json"  # It appears last, so it marks a finished synthesis.
 _MULTIPLIER = re.compile(r"^\s*cell (\$(?:mul|div|mod|pow)\w*) ", re.MULTILINE)
 
 
@@ -78,30 +80,59 @@ def synthesise(
     `system` takes the place of the engine's `System`, and has the same ports. `multipliers`
     allows multipliers made of LUTs, and `dsps` allows them in DSP blocks too.
     """
-    target, family, yosys = TARGETS[board.name], board.chip.family, tools.require("yosys")
-    if system is None:
-        system = System(engine, clock_hz=board.clock_hz, baud=board.baud)
-    files = sources(board, system, dsps=dsps)
-    if not (multipliers or dsps) and (cell := _MULTIPLIER.search(files["top.il"])):
-        raise PolyplusError(f"the design must be free of multipliers, but it has a {cell[1]} cell")
-
+    target = TARGETS[board.name]
     pins = f"--{target.constraints} top.{target.constraints}"
     router = f"{target.router} {target.device} --json top.json {pins}"
-    versions = tools.version("yosys"), version(f"yowasp-{target.router}")
-    digest = hashlib.sha256(json.dumps([files, router, target.packer, versions]).encode())
-    folder = cache_dir("builds") / f"{board.name}-{digest.hexdigest()[:16]}"
-    folder.mkdir(exist_ok=True)
-    report = folder / "packed.json"  # It appears last, so it marks a finished synthesis.
-    with FileLock(folder / "lock"):
-        if not report.exists():
-            for name, text in files.items():
-                (folder / name).write_text(text, encoding="utf-8")
-            with step(f"Synthesising for {board.name}"):
-                jobs.run([str(yosys), "top.ys"], folder / "yosys.log")
-                # This also has YoWASP compile nextpnr, which parallel runs would race to do.
-                packing = f"{router} --pack-only --report packed.partial"
-                jobs.run(jobs.yowasp(family, packing), folder / "packed.log")
-            report.with_suffix(".partial").replace(report)
-    cells = json.loads(report.read_text())["utilization"]
+    flow = router, target.packer, tools.version("yosys"), version(f"yowasp-{target.router}")
+
+    def folder_for(system: Any) -> Path:
+        files = sources(board, system, dsps=dsps)
+        if not (multipliers or dsps) and (cell := _MULTIPLIER.search(files["top.il"])):
+            raise PolyplusError(f"the design must have no multiplier, but has a {cell[1]} cell")
+        folder = cache_dir("builds") / f"{board.name}-{_digest(files, flow)}"
+        _run_yosys(board, files, router, folder)
+        return folder
+
+    if system is not None:
+        folder = folder_for(system)
+    else:
+        # Elaborating takes seconds, so a link remembers where the same code and sizes led before.
+        inputs = _digest(board, engine, target, multipliers, dsps, flow, _code())
+        link = cache_dir("builds") / f"link-{inputs}"
+        if not (link / _REPORT).exists():
+            folder = folder_for(System(engine, clock_hz=board.clock_hz, baud=board.baud))
+            with replacing(link) as partial:
+                partial.symlink_to(folder.name)
+        folder = link.resolve()
+    cells = json.loads((folder / _REPORT).read_text())["utilization"]
     usage = Usage(**{field: cells[name]["used"] for field, name in target.cells.items()})
     return Netlist(folder, router, usage)
+
+
+def _run_yosys(board: Board, files: dict[str, str], router: str, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder / "lock"):
+        if (folder / _REPORT).exists():
+            return
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        with step(f"Synthesising for {board.name}"):
+            jobs.run([str(tools.require("yosys")), "top.ys"], folder / "yosys.log")
+            # This also has YoWASP compile nextpnr, which parallel runs would race to do.
+            packing = f"{router} --pack-only --report packed.partial"
+            jobs.run(jobs.yowasp(board.chip.family, packing), folder / "packed.log")
+        (folder / "packed.partial").replace(folder / _REPORT)
+
+
+def _code() -> list[str]:
+    """All that elaboration can depend on."""
+    packages = map(resources.files, ("polyplus", "polyplus.hdl", "polyplus.synth"))
+    modules = [
+        file for package in packages for file in package.iterdir() if file.name.endswith(".py")
+    ]
+    texts = sorted(file.read_text(encoding="utf-8") for file in modules)
+    return [version("amaranth"), version("amaranth-boards"), *texts]
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

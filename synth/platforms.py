@@ -36,14 +36,15 @@ class IceBreaker(ICEBreakerPlatform):
 # The stock ESP32 firmware reloads the FPGA if its gpio0 stays low. That is L2 up to board
 # version 3.1.4 and F1 after it, and a pull-up suits both pins on every version.
 _ESP32 = Resource("pulled_up", 0, Pins("L2 F1", dir="i"), Attrs(IO_TYPE="LVCMOS33", PULLMODE="UP"))
+_ULX3S_RESOURCES = [*ULX3S_25F_Platform.resources, _ESP32]
 
 
 class Ulx3s25(ULX3S_25F_Platform):
-    resources = (*ULX3S_25F_Platform.resources, _ESP32)
+    resources = _ULX3S_RESOURCES
 
 
 class Ulx3s85(ULX3S_85F_Platform):
-    resources = Ulx3s25.resources
+    resources = _ULX3S_RESOURCES
 
 
 _ULX3S = Target(

@@ -89,7 +89,7 @@ class Ecp5Pll:
 
     def module(self, pad: io.SingleEndedPort, clock: Signal, locked: Signal) -> Module:
         m = Module()
-        m.submodules.pad = reference = io.Buffer("i", pad)
+        m.submodules.pad = reference = io.Buffer(io.Direction.Input, pad)
         m.submodules.primitive = Instance(
             "EHXPLLL",
             a_ICP_CURRENT="12",

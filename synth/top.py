@@ -3,7 +3,7 @@
 from math import ceil
 from typing import Any
 
-from amaranth import ClockDomain, Elaboratable, Module, ResetSignal, Signal
+from amaranth import ClockDomain, ClockSignal, Elaboratable, Module, ResetSignal, Signal
 from amaranth.lib import io, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -42,25 +42,29 @@ class Top(Elaboratable):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.domains.sync = sync = ClockDomain()
-        m.domains.power_on = power_on = ClockDomain(reset_less=True)
+        m.domains.sync = ClockDomain()
+        m.domains.power_on = ClockDomain(reset_less=True)
         m.submodules.power_on = timer = PowerOnReset(self._pll.output_mhz)
         pad = platform.request(platform.default_clk, dir="-")
-        m.submodules.pll = self._pll.module(pad, sync.clk, timer.locked)
-        m.d.comb += [power_on.clk.eq(sync.clk), ResetSignal().eq(timer.reset)]
+        clock = Signal()
+        m.submodules.pll = self._pll.module(pad, clock, timer.locked)
+        m.d.comb += [ClockSignal(name).eq(clock) for name in ("sync", "power_on")]
+        m.d.comb += ResetSignal().eq(timer.reset)
 
         m.submodules.system = system = self._system
         uart = platform.request("uart", dir="-")
-        m.submodules.rx = rx = io.Buffer("i", uart.rx)
-        m.submodules.tx = tx = io.Buffer("o", uart.tx)
+        m.submodules.rx = rx = io.Buffer(io.Direction.Input, uart.rx)
+        m.submodules.tx = tx = io.Buffer(io.Direction.Output, uart.tx)
         m.d.comb += [system.rx.eq(rx.i), tx.o.eq(system.tx)]
 
         # On a board with two LEDs, a busy engine shows as the second one going out.
         for number, lit in enumerate([system.fault, system.ready & ~system.busy, system.busy]):
             if ("led", number) in platform.resources:
-                led = io.Buffer("o", platform.request("led", number, dir="-"))
+                led = io.Buffer(io.Direction.Output, platform.request("led", number, dir="-"))
                 m.submodules[f"led_{number}"] = led
                 m.d.comb += led.o.eq(lit)
         if ("pulled_up", 0) in platform.resources:
-            m.submodules.pulled_up = io.Buffer("i", platform.request("pulled_up", dir="-"))
+            m.submodules.pulled_up = io.Buffer(
+                io.Direction.Input, platform.request("pulled_up", dir="-")
+            )
         return m

@@ -11,7 +11,7 @@ from polyplus import boards
 from polyplus.engine import Engine
 from polyplus.errors import DoesNotFit, PolyplusError
 from polyplus.synth import build as flow
-from polyplus.synth import jobs
+from polyplus.synth import jobs, netlist
 from polyplus.synth.build import build
 from polyplus.synth.netlist import synthesise
 
@@ -34,8 +34,8 @@ def test_a_second_build_starts_no_program(builds, monkeypatch):
 
 def test_a_build_repeats_exactly_and_names_no_source(builds):
     first = build(ICEBREAKER, ENGINE, system=Toy())
-    bitstream, netlist = first.bitstream.read_bytes(), (first.folder / "top.json").read_text()
-    assert not any(mark in netlist for mark in (".py", ".v:", "share/yosys"))
+    bitstream, text = first.bitstream.read_bytes(), (first.folder / "top.json").read_text()
+    assert not any(mark in text for mark in (".py", ".v:", "share/yosys"))
     first.folder.rename(builds / "aside")
     assert build(ICEBREAKER, ENGINE, system=Toy()).bitstream.read_bytes() == bitstream
 
@@ -121,3 +121,14 @@ def test_an_interruption_stops_the_program(tmp_path):
 def test_a_default_ecp5_engine_meets_timing_at_the_first_try(name):
     board = boards.get(name)
     assert build(board, board.engine, seeds=1).dsps == 0
+
+
+def test_an_engine_is_elaborated_once(builds, monkeypatch):
+    made = []
+    monkeypatch.setattr(netlist, "System", lambda engine, **_: made.append(engine) or Toy())
+    first = synthesise(ICEBREAKER, ENGINE)
+    forbid_programs(monkeypatch)
+    assert synthesise(ICEBREAKER, ENGINE) == synthesise(ICEBREAKER, OTHER_ENGINE) == first
+    monkeypatch.setattr(netlist, "_code", lambda: ["edited"])
+    synthesise(ICEBREAKER, ENGINE)
+    assert made == [ENGINE, OTHER_ENGINE, ENGINE]

@@ -26,7 +26,7 @@ def add_model(parser: ArgumentParser, *, optional: bool = False) -> None:
     )
 
 
-def add_board(parser: ArgumentParser) -> None:
+def add_board(parser: ArgumentParser, *, engine: bool = True) -> None:
     parser.add_argument(
         "--board",
         choices=boards.BOARDS,
@@ -34,6 +34,8 @@ def add_board(parser: ArgumentParser) -> None:
         metavar="B",
         help="%(choices)s (default: %(default)s)",
     )
+    if not engine:
+        return
     parser.add_argument(
         "--engine",
         type=Path,
@@ -91,7 +93,7 @@ def target(args: Namespace, network: Network | None) -> tuple[Board, Engine]:
         engine = board.engine.updated_from(args.engine)
         if network is not None:
             compile_network(network, engine)  # Refuses a model that does not fit.
-        return board, engine
+        return board.running(engine), engine
     if network is None:
         return board, board.engine
     from polyplus.explore import choose_engine  # Here, so that `run` starts without it.
@@ -99,4 +101,4 @@ def target(args: Namespace, network: Network | None) -> tuple[Board, Engine]:
     engine = choose_engine(network, board)
     if engine != board.engine:
         note(f"The model does not fit the default engine, so one is sized: {describe(engine)}")
-    return board, engine
+    return board.running(engine), engine
