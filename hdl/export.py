@@ -22,11 +22,11 @@ _INITIAL_VALUES = re.compile(
 _SCRIPT = """read_rtlil <<rtlil
 {design}
 rtlil
-proc -norom
+proc -noopt -norom
 memory_collect
 attrmap -remove amaranth.hierarchy -remove amaranth.decoding
 attrmap -modattr -remove generator -remove top
-write_verilog -norename
+write_verilog
 """
 
 

@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from polyplus.engine import Engine
 from polyplus.hdl import ports
+from polyplus.hdl.array import Array
 from polyplus.hdl.core import Core
 from polyplus.hdl.link import Link
 from polyplus.hdl.uart import Uart
@@ -22,8 +23,8 @@ class Accelerator(wiring.Component):
     `trace` is for test benches. `clock_hz` is only reported to the host.
     """
 
-    def __init__(self, engine: Engine, *, clock_hz: int = 0) -> None:
-        self._link, self._core = Link(Identity(engine, clock_hz)), Core(engine)
+    def __init__(self, engine: Engine, *, clock_hz: int = 0, array: type[Array] = Array) -> None:
+        self._link, self._core = Link(Identity(engine, clock_hz)), Core(engine, array)
         streams = {"i": In(stream.Signature(8)), "o": Out(stream.Signature(8)), "quiet": In(1)}
         super().__init__({**streams, **_LIGHTS, "trace": Out(ports.trace(engine))})
 
@@ -47,9 +48,11 @@ class Accelerator(wiring.Component):
 class System(wiring.Component):
     """All of a board's design but its clock and reset."""
 
-    def __init__(self, engine: Engine, *, clock_hz: int, baud: int) -> None:
+    def __init__(
+        self, engine: Engine, *, clock_hz: int, baud: int, array: type[Array] = Array
+    ) -> None:
         self._uart = Uart(clock_hz=clock_hz, baud=baud)
-        self._accelerator = Accelerator(engine, clock_hz=clock_hz)
+        self._accelerator = Accelerator(engine, clock_hz=clock_hz, array=array)
         super().__init__({"rx": In(1, init=1), "tx": Out(1, init=1), **_LIGHTS})
 
     def elaborate(self, platform: object) -> Module:

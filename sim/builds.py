@@ -2,8 +2,8 @@
 
 import hashlib
 import shutil
-import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import metadata, resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +14,7 @@ from polyplus import tools
 from polyplus.engine import Engine
 from polyplus.errors import PolyplusError
 from polyplus.files import cache_dir, replacing
+from polyplus.progress import step
 
 # Every register and memory starts as junk that a run's seed decides.
 VERILATOR_FLAGS = ("-O3", "--x-initial", "unique", "--x-assign", "fast", "-Wno-fatal", "-Wno-lint")
@@ -61,13 +62,17 @@ def source(name: str) -> str:
     return resources.files("polyplus.sim").joinpath(name).read_text(encoding="utf-8")
 
 
-def begin(what: str, folder: Path, sources: Mapping[str, str], needed: Iterable[str]) -> None:
-    """Check for the tools, lay the sources out, and say why there will be a wait."""
+@contextmanager
+def building(
+    what: str, folder: Path, sources: Mapping[str, str], needed: Iterable[str]
+) -> Iterator[None]:
+    """Check for the tools, lay the sources out, and show progress."""
     for tool in needed:
         tools.require(tool)
     for name, text in sources.items():
         (folder / name).write_text(text, encoding="utf-8")
-    print(f"Building {what}, once for this engine...", file=sys.stderr, flush=True)
+    with step(f"Building {what}, once for this engine"):
+        yield
 
 
 def failure(what: str, log: str) -> PolyplusError:

@@ -26,7 +26,7 @@ UNKNOWN = 2  # An X or a Z among the bits of a recording.
 _TOP = "bench"
 _CHUNK_BYTES = 128
 # cocotb exports this Python's library path, which Verilator's own Python must ignore.
-_MAKE_FLAGS = r"PYTHON3=python3\ -E OPT_FAST=-O2"
+_MAKE_FLAGS = r"PYTHON3=python3\ -E OPT_FAST=-O1"
 
 
 class _Simulator(NamedTuple):
@@ -122,8 +122,10 @@ def _build(engine: Engine, simulator: str) -> Path:
     }
 
     def make(folder: Path) -> Path:
-        builds.begin("the cocotb bench", folder, sources, needed)
-        with _cocotb("building the cocotb bench", folder) as log:
+        with (
+            builds.building("the cocotb bench", folder, sources, needed),
+            _cocotb("building the cocotb bench", folder) as log,
+        ):
             get_runner(simulator).build(
                 sources=[folder / name for name in sources],
                 hdl_toplevel=_TOP,

@@ -108,17 +108,17 @@ def _build(engine: Engine, clock_hz: int, baud: int) -> Path:
     }
 
     def make(folder: Path) -> Path:
-        builds.begin("the virtual board", folder, sources, ["c++", "make"])
         command = [str(tools.require("verilator")), "--cc", "--exe", "--build", "-j", "0"]
         command += ["--top-module", "polyplus_system", "--prefix", "Vboard", *_FLAGS, *sources]
-        done = subprocess.run(
-            command,
-            cwd=folder,
-            env=tools.environment(),
-            capture_output=True,
-            text=True,
-            check=False,
-        )
+        with builds.building("the virtual board", folder, sources, ["c++", "make"]):
+            done = subprocess.run(
+                command,
+                cwd=folder,
+                env=tools.environment(),
+                capture_output=True,
+                text=True,
+                check=False,
+            )
         if done.returncode:
             raise builds.failure("building the virtual board", done.stdout + done.stderr)
         return folder / "obj_dir" / "Vboard"

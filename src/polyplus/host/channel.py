@@ -44,15 +44,15 @@ class Channel:
         self.tags = count()
         self._bytes_per_second = port.baudrate / LINE_BITS
         self._heard = False
-        self._settled = True  # No request is unanswered.
+        self._unanswered = 0  # Bytes of requests. Not 0 between exchanges if one was cut short.
 
     def exchange(self, paced: Iterable[tuple[Request, bytes]]) -> Iterator[Reply]:
         """Send each request as the bytes given with it, and yield the replies in order."""
-        if not self._settled:
+        if self._unanswered:
             self._settle()
-        self._settled = False
         pending: deque[tuple[Request, int]] = deque()
         for request, data in paced:
+            self._unanswered += len(data)
             for start in range(0, len(data), WRITE_BYTES):
                 self.port.write(data[start : start + WRITE_BYTES])
             pending.append((request, len(data)))
@@ -60,7 +60,6 @@ class Channel:
                 yield self._receive(*pending.popleft())
         while pending:
             yield self._receive(*pending.popleft())
-        self._settled = True
 
     def ask(self, request: Request) -> Reply:
         """One request, to a board that is not running."""
@@ -81,7 +80,7 @@ class Channel:
         )
 
     def _window_is_full(self, pending: deque[tuple[Request, int]]) -> bool:
-        ahead = sum(size for _, size in pending) - pending[0][1]
+        ahead = self._unanswered - pending[0][1]
         return (
             ahead >= _AHEAD_SECONDS * self._bytes_per_second
             or sum(request.reply_bytes for request, _ in pending) >= _UNREAD_BYTES
@@ -98,12 +97,14 @@ class Channel:
         reply = request.parse(data)
         if reply is None:
             raise BadReply
+        self._unanswered -= sent
         return reply
 
     def _settle(self) -> None:
         """Stay silent until the board has dropped any half request and has no more to say."""
         self.port.reset_output_buffer()
-        reads = self._reads(WRITE_BYTES, protocol.QUIET_SECONDS + LATENCY_SECONDS)
+        in_bridge, self._unanswered = min(self._unanswered, WRITE_BYTES), 0
+        reads = self._reads(in_bridge, protocol.QUIET_SECONDS + LATENCY_SECONDS)
         for _ in range(_SETTLE_TRIES):
             if not any([self.port.read(1 << 16) for _ in range(reads)]):  # noqa: C419
                 return
