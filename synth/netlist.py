@@ -41,13 +41,18 @@ class Netlist:
     usage: Usage
 
 
+def _pll(board: Board) -> pll.Ice40Pll | pll.Ecp5Pll:
+    target = TARGETS[board.name]
+    settings = target.pll.settings(target.platform().default_clk_frequency / 1e6)
+    return pll.exact(settings, board.clock_mhz)
+
+
 def sources(board: Board, system: Any, *, dsps: bool = False) -> dict[str, str]:
     """The design, its pin file and its yosys script, by name. None holds a source location."""
     target = TARGETS[board.name]
     platform = target.platform()
-    settings = target.pll.settings(platform.default_clk_frequency / 1e6)
-    top = Top(system, pll.exact(settings, board.clock_mhz))
-    files = platform.prepare(top, "top", emit_src=False).files
+    platform.add_resources(target.resources)
+    files = platform.prepare(Top(system, _pll(board)), "top", emit_src=False).files
     script = [
         "read_rtlil top.il",
         # As in the exported Verilog, the system has no initial values. The reset timer keeps its.
@@ -100,6 +105,7 @@ def synthesise(
         inputs = _digest(board, engine, target, multipliers, dsps, flow, _code())
         link = cache_dir("builds") / f"link-{inputs}"
         if not (link / _REPORT).exists():
+            _pll(board)  # Refuse a clock now: Amaranth warns of a design that is made and not used.
             folder = folder_for(System(engine, clock_hz=board.clock_hz, baud=board.baud))
             with replacing(link) as partial:
                 partial.symlink_to(folder.name)

@@ -26,6 +26,7 @@ class Target:
     packer: str
     suffix: str  # Of the bitstream.
     cells: dict[str, str]  # The router's name for each field of `Usage`.
+    resources: tuple[Resource, ...] = ()  # Pins that the platform lacks.
 
 
 class IceBreaker(ICEBreakerPlatform):
@@ -36,19 +37,9 @@ class IceBreaker(ICEBreakerPlatform):
 # The stock ESP32 firmware reloads the FPGA if its gpio0 stays low. That is L2 up to board
 # version 3.1.4 and F1 after it, and a pull-up suits both pins on every version.
 _ESP32 = Resource("pulled_up", 0, Pins("L2 F1", dir="i"), Attrs(IO_TYPE="LVCMOS33", PULLMODE="UP"))
-_ULX3S_RESOURCES = [*ULX3S_25F_Platform.resources, _ESP32]
-
-
-class Ulx3s25(ULX3S_25F_Platform):
-    resources = _ULX3S_RESOURCES
-
-
-class Ulx3s85(ULX3S_85F_Platform):
-    resources = _ULX3S_RESOURCES
-
 
 _ULX3S = Target(
-    Ulx3s25,
+    ULX3S_25F_Platform,
     Ecp5Pll,
     synthesis="synth_ecp5 -nodsp",
     synthesis_with_dsps="synth_ecp5",
@@ -59,6 +50,7 @@ _ULX3S = Target(
     packer="ecppack --compress",
     suffix="bit",
     cells={"luts": "TRELLIS_COMB", "block_rams": "DP16KD", "dsps": "MULT18X18D"},
+    resources=(_ESP32,),
 )
 
 TARGETS = {
@@ -81,5 +73,7 @@ TARGETS = {
         },
     ),
     "ulx3s-25f": _ULX3S,
-    "ulx3s-85f": replace(_ULX3S, platform=Ulx3s85, device="--85k --package CABGA381 --speed 6"),
+    "ulx3s-85f": replace(
+        _ULX3S, platform=ULX3S_85F_Platform, device="--85k --package CABGA381 --speed 6"
+    ),
 }

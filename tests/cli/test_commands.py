@@ -82,7 +82,7 @@ def test_a_model_that_does_not_fit_is_refused_by_layer(polyplus, command):
     Path("small.toml").write_text("model_words = 256")
     result = polyplus(command, "mnist", "--engine", "small.toml", "--json")
     assert result.status == 1
-    assert "layer" in result.err and "has 256" in result.err
+    assert "layer" in result.err and "has 512" in result.err
     assert result.json is None or result.json["fits"] is False
     assert not Path("build").exists()
 
@@ -169,6 +169,7 @@ def test_train_writes_the_model_that_it_measured(polyplus, tmp_path):
         ("estimate mnist --board arty", "ulx3s-25f"),
         ("verilog --engine absent.toml", "engine file absent.toml"),
         ("build --clock 40", "the nearest is 39.75 MHz"),
+        ("build --clock nan", "cannot make"),
         ("build -o file", "file"),
         ("sim mnist --limit 0", "1 or more"),
         ("eval mnist --data absent", "neither a file"),

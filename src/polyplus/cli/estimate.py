@@ -31,7 +31,7 @@ def run(args: Namespace) -> Report:
     try:
         board, engine = options.target(args, network)
         area, chip = estimate_area(board, engine), board.chip
-        chip.check(luts=area.luts, block_rams=area.block_rams)
+        chip.check(**asdict(area))
     except DoesNotFit as refusal:
         return Report({"fits": False, "ops": network.ops, "reason": str(refusal)}, [], str(refusal))
     program = compile_network(network, engine)
@@ -46,8 +46,7 @@ def run(args: Namespace) -> Report:
         "latency_ms": latency_ms,
         "ops_per_second": rate,
         "busy": busy,
-        "luts": area.luts,
-        "block_rams": area.block_rams,
+        **asdict(area),
         "model_words": len(program.image),
         "engine": asdict(engine),
         "layers": [asdict(layer) | {"cycles": layer.cycles} for layer in program.layers],

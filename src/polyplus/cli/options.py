@@ -87,7 +87,7 @@ def latency(board: Board, cycles: int) -> str:
 
 
 def target(args: Namespace, network: Network | None) -> tuple[Board, Engine]:
-    """The board and engine that `add_board`'s arguments select."""
+    """The engine that `add_board`'s arguments select, after the board at that engine's clock."""
     board = boards.get(args.board)
     if args.engine is not None:
         engine = board.engine.updated_from(args.engine)
