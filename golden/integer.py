@@ -31,7 +31,7 @@ def full_precision(device: torch.device) -> Iterator[None]:
     """Turn off the shortcuts with which torch's convolutions would lose digits."""
     with (
         torch.autocast(device.type, enabled=False),
-        torch.backends.nnpack.flags(enabled=False),  # type: ignore[no-untyped-call]
+        torch.backends.nnpack.flags(enabled=False),
     ):
         yield
 

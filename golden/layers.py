@@ -138,4 +138,4 @@ class PolyConv2d(_Conv2d):
 
     def filters(self) -> Tensor:
         """Every filter, those of the first seed first."""
-        return torch.vmap(fan_out, (0, None))(self.seeds, self.exponents).flatten(0, 1)  # type: ignore[no-any-return]
+        return torch.vmap(fan_out, (0, None))(self.seeds, self.exponents).flatten(0, 1)

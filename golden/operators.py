@@ -28,7 +28,7 @@ def standardize(filters: Tensor) -> Tensor:
     length = torch.linalg.vector_norm(centred, dim=1, keepdim=True)
     # A constant filter has no direction. Dividing would blow its rounding noise up into one.
     constant = flat.amax(1, keepdim=True) == flat.amin(1, keepdim=True)
-    return (centred * ~constant / length.masked_fill(constant, 1)).view_as(filters)
+    return centred.masked_fill(constant, 0).div(length.masked_fill(constant, 1)).view_as(filters)
 
 
 def fan_out(seed: Tensor, exponents: Sequence[float] | Tensor) -> Tensor:

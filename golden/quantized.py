@@ -50,7 +50,7 @@ class QuantizedLayer(nn.Module):
         self.register_buffer("variance", torch.ones(filters.shape[0]))
         self.log_scale = nn.Parameter(torch.zeros(filters.shape[0]))
         self.offset = nn.Parameter(torch.zeros(filters.shape[0]))
-        self.unit = output.high / _RANGE if output else _SCORE_SPREAD
+        self.unit = max(1, output.high / _RANGE) if output else _SCORE_SPREAD
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:

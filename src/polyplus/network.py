@@ -136,7 +136,7 @@ class Input:
 
     def checked(self, batch: ArrayLike) -> NDArray[np.float32]:
         """An array or tensor as a float32 batch, or a refusal if the model cannot take it."""
-        array = np.asarray(batch.detach().cpu() if hasattr(batch, "detach") else batch)  # type: ignore[union-attr]
+        array = np.asarray(batch.detach().cpu() if hasattr(batch, "detach") else batch)
         if array.shape[1:] != self.shape or array.dtype.kind != "f":
             raise PolyplusError(
                 f"the model takes floats of shape (N, {', '.join(map(str, self.shape))}),"
@@ -151,7 +151,7 @@ class Input:
         if self.split_signs:
             batch = np.concatenate([batch.clip(0), (-batch).clip(0)], axis=1)
         codes = np.rint(batch / np.float32(self.step)).clip(self.format.low, self.format.high)
-        return codes.astype(np.int64)
+        return np.asarray(codes, np.int64)
 
 
 @dataclass(frozen=True, eq=False)

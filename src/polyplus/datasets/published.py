@@ -77,7 +77,7 @@ PUBLISHED = {
 
 def download(name: str, path: Path) -> None:
     """Fetch and verify the publisher's files, and keep them as one .npz."""
-    import pooch  # type: ignore[import-untyped]  # Slow to import, and seldom needed.
+    import pooch  # Slow to import, and seldom needed.
 
     source = PUBLISHED[name]
     try:

@@ -8,7 +8,8 @@ from polyplus.network import Framing, Input
 
 _GLYPH_BOX = 20 / 28  # MNIST's digits fit a box of 20 pixels in a frame of 28.
 _STROKE = 0.11  # Of that box: thinner strokes are thickened to this.
-_INK = 0.3  # Of the strongest contrast: fainter marks are taken for paper.
+_GRAIN = 0.25  # Of the strongest contrast: fainter marks are taken for paper.
+_INK = 0.15  # Of what is left: anything stronger belongs to a stroke.
 _DETAIL = 5  # Strokes are measured at this many times the model's resolution.
 
 
@@ -46,20 +47,24 @@ def _light_on_dark(image: Image.Image) -> Image.Image:
     contrast = max(lightest - paper, darkest - paper, key=abs) or 255
     ink = ((np.arange(256) - paper) / contrast).clip(0, 1)
     if paper > 0:  # Only a perfect black is free of grain and shadows.
-        ink = ((ink - _INK) / (1 - _INK)).clip(0)
+        ink = ((ink - _GRAIN) / (1 - _GRAIN)).clip(0)
     return grey.point(np.rint(ink * 255).astype(int).tolist())
 
 
 def _place(glyph: Image.Image, width: int, height: int) -> Image.Image:
     """Size the glyph to its box, and put its centre of mass at the centre of the frame."""
     canvas = Image.new("L", (width, height))
-    bounds = glyph.point(lambda value: 255 * (value > 255 * _INK)).getbbox()
+    bounds = _ink(glyph).getbbox()
     if bounds is None:
         return canvas
     box = max(1, round(min(width, height) * _GLYPH_BOX))
-    # Resampling would only blur a glyph that has the right size already.
-    if not 0.85 * box <= max(bounds[2] - bounds[0], bounds[3] - bounds[1]) <= box:
-        glyph = _resized(_thickened(_resized(glyph.crop(bounds), box * _DETAIL)), box)
+    detailed = _resized(glyph.crop(bounds), box * _DETAIL)
+    size = max(bounds[2] - bounds[0], bounds[3] - bounds[1])
+    if (growth := _missing_width(detailed)) > 0:
+        solid = ImageOps.expand(_ink(detailed), growth)
+        glyph = _resized(solid.filter(ImageFilter.MaxFilter(2 * growth + 1)), box)
+    elif not 0.85 * box <= size <= box:  # Resampling would only blur one of the right size.
+        glyph = _resized(detailed, box)
     mass = np.asarray(glyph, np.float64)
     if mass.any():
         y, x = (np.average(axis, weights=mass) for axis in np.indices(mass.shape))
@@ -75,12 +80,13 @@ def _resized(glyph: Image.Image, side: int) -> Image.Image:
     return glyph.point(lambda value: min(255, value * 255 // peak))
 
 
-def _thickened(glyph: Image.Image) -> Image.Image:
-    ink = np.pad(np.asarray(glyph) > 255 * _INK, 1)
+def _missing_width(glyph: Image.Image) -> int:
+    """Pixels to add on each side of a stroke, to make it as wide as MNIST's."""
+    ink = np.pad(np.asarray(_ink(glyph)) > 0, 1)
     outline = sum(np.count_nonzero(np.diff(ink, axis=axis)) for axis in (0, 1))
-    stroke = 2.5 * ink.sum() / max(outline, 1)  # Area over length; pixel steps lengthen a curve.
-    growth = round((_STROKE * max(glyph.size) - stroke) / 2)
-    if growth < 1:
-        return glyph
-    solid = ImageOps.expand(Image.fromarray(ink).convert("L"), growth)
-    return solid.filter(ImageFilter.MaxFilter(2 * growth + 1))
+    stroke = 2.5 * int(ink.sum()) / max(outline, 1)  # Area over length; steps lengthen a curve.
+    return round(float(_STROKE * max(glyph.size) - stroke) / 2)
+
+
+def _ink(glyph: Image.Image) -> Image.Image:
+    return glyph.point(lambda value: 255 * (value > 255 * _INK))

@@ -88,14 +88,13 @@ def _read_one(path: Path, spec: Input) -> NDArray[np.float32]:
     if not _is_array(path) or (array := _map_array(path)).dtype.kind != "f":
         picture: NDArray[np.float32] = spec.normalize(pixels(path, spec)[None])[0]
         return picture
-    fits = array.squeeze().shape == tuple(size for size in spec.shape if size != 1)
-    try:
-        floats: NDArray[np.float32] = spec.checked(array.reshape(1, *spec.shape) if fits else array)
-        if not fits:
-            raise PolyplusError(f"holds {len(array)} inputs, and a file must hold one")
-    except PolyplusError as error:
-        raise PolyplusError(f"{path}: {error}") from error
-    return floats.reshape(spec.shape)
+    if array.squeeze().shape != tuple(size for size in spec.shape if size != 1):
+        raise PolyplusError(
+            f"{path}: floats must have shape {tuple(spec.shape)}, not {array.shape}"
+        )
+    if not np.isfinite(array).all():
+        raise PolyplusError(f"{path} holds NaN or infinite values")
+    return np.array(array, np.float32).reshape(spec.shape)
 
 
 def _from_array(path: Path) -> Image.Image:

@@ -21,6 +21,7 @@ Whole = Annotated[int, Meta(ge=0, le=1 << 16)]
 Bits = Annotated[int, Meta(ge=2, le=8)]
 Positive = Annotated[float, Meta(gt=0, le=1e30)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
+Exponent = Annotated[float, Meta(ge=-8, le=8)]
 Size = int | tuple[int, int]
 
 
@@ -28,7 +29,7 @@ class Table(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     """A part of a recipe. The training page of the manual explains every key."""
 
 
-class InputTable(Table):
+class InputTable(Table, frozen=True):
     shape: tuple[Count, Count, Count]
     bits: Bits = 4
     signed: bool = False
@@ -47,7 +48,7 @@ class InputTable(Table):
         )
 
 
-class LayerTable(Table):
+class LayerTable(Table, frozen=True):
     operator: Operator = Operator.OPLUS
     filters: Count | None = None
     kernel: Size | None = None
@@ -56,7 +57,7 @@ class LayerTable(Table):
     pool: Size = 1
     pool_stride: Size | None = None
     fan_out: Count = 1
-    exponents: tuple[float, float, float, float] = DEFAULT_EXPONENTS
+    exponents: tuple[Exponent, Exponent, Exponent, Exponent] = DEFAULT_EXPONENTS
     per_channel: bool = True
     weight_bits: Bits = 3
     spread: Positive | None = None
@@ -71,7 +72,7 @@ class LayerTable(Table):
                 raise ValueError(f"`{key}` must be {least} or more")
 
 
-class Augmentation(Table):
+class Augmentation(Table, frozen=True):
     shift: Whole = 0
     rotate: Annotated[float, Meta(ge=0, le=180)] = 0.0
     stretch: Annotated[float, Meta(ge=0, lt=1)] = 0.0
@@ -79,14 +80,14 @@ class Augmentation(Table):
     cutout: Whole = 0
 
 
-class Teacher(Table):
+class Teacher(Table, frozen=True):
     channels: Annotated[tuple[Count, ...], Meta(min_length=1)] = (64, 128, 256)
     epochs: Count = 30
     temperature: Positive = 2.0
     weight: Fraction = 0.9
 
 
-class Recipe(Table):
+class Recipe(Table, frozen=True):
     input: InputTable
     layers: Annotated[tuple[LayerTable, ...], Meta(min_length=1)]
     epochs: Count = 20

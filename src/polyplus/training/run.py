@@ -27,7 +27,7 @@ from polyplus.training.fit import Stage, fit
 from polyplus.training.recipe import Recipe, Teacher, load
 from polyplus.training.step import Loss
 
-_TEACHER_RATE, _TEACHER_DECAY, _TEACHER_BATCH = 0.004, 0.2, 256
+_TEACHER_RATE, _TEACHER_DECAY = 0.004, 0.2
 _SETTLE_RATE, _SETTLE_EPOCHS = 0.002, 3
 _STATISTICS_BATCHES = 50
 
@@ -51,9 +51,9 @@ def train(
     if dataset.train is None or len(dataset.train.labels) < 3:
         raise PolyplusError(f"{data} has no training images, or too few")
     classes = _classes(dataset, dataset.train)
-    test_images = dataset.test.floats(plan.input.spec)
     with _seeded(plan.seed):
         model = architectures.student(plan, classes)
+    test_images = dataset.test.floats(plan.input.spec)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     examples, validation = _split(dataset.train, plan, device)
     batches = Batches(
@@ -63,7 +63,7 @@ def train(
     folder = output.with_name(f"{output.name}.checkpoints")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True):  # type: ignore[no-untyped-call]
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True):
             loss: Loss = label_loss
             if plan.teacher:
                 loss = _taught(plan, plan.teacher, len(classes), fingerprint, batches, validation)
@@ -146,11 +146,10 @@ def _taught(
     with _seeded(0):
         teacher = architectures.teacher(table, spec.shape, classes)
     teacher.to(validation.images.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    seen = fingerprint, spec.mean, spec.std, plan.validation, plan.augmentation
+    seen = fingerprint, spec.mean, spec.std, plan.validation, plan.augmentation, batches.size
     checkpoint = cache_dir("teachers") / f"{_digest(seen, table.channels, table.epochs)}.pt"
     stage = Stage("teacher", table.epochs, _TEACHER_RATE, _TEACHER_DECAY, label_loss, checkpoint)
-    size = min(_TEACHER_BATCH, len(batches.examples.labels))
-    score = fit(teacher, stage, replace(batches, size=size, seed=0), validation)
+    score = fit(teacher, stage, replace(batches, seed=0), validation)
     print(f"The teacher's validation accuracy is {score:.2%}.", file=sys.stderr)
     return distillation_loss(teacher.eval(), table)
 
