@@ -3,11 +3,11 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Shape, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from polyplus.engine import Engine
-from polyplus.hdl.parts import delayed, register
+from polyplus.hdl.parts import Unit, delayed, register
 
 
 def activation(engine: Engine) -> data.StructLayout:
@@ -35,7 +35,7 @@ def adder_tree(m: Module, terms: list[Value], largest: int, name: str) -> Value:
     return terms[0]
 
 
-class Array(wiring.Component):
+class Array(Unit):
     """Sums `x ⊕ w = sgn(w)·x + sgn(x)·w` over the channels, for each pixel and filter.
 
     Latency: `pipeline.array_latency`. It takes operands every cycle, so it has no flow control.
@@ -89,7 +89,7 @@ class Array(wiring.Component):
         return of_x, of_w
 
 
-class Accumulators(wiring.Component):
+class Accumulators(Unit):
     """Adds up the array's sums, and hands finished ones out `outputs` filters at a time.
 
     The first filters are on `heads` two cycles after the step marked `last`, while the next sums

@@ -14,20 +14,20 @@ from polyplus.hdl.loader import Loader
 from polyplus.hdl.maps import Maps, PortArbiter
 from polyplus.hdl.model_memory import ModelMemory, RecordReader
 from polyplus.hdl.output import OutputStage
-from polyplus.hdl.parts import delayed
+from polyplus.hdl.parts import Unit, delayed
 from polyplus.hdl.sequencer import MARKS, Sequencer
 from polyplus.hdl.tiles import Tiles
 
 
-class Core(wiring.Component):
+class Core(Unit):
     """Runs the program in model memory on the input map.
 
     An instruction ends when its run and its load both have, so no unit ever waits for another in
     mid-instruction, and the compiler can count the cycles.
     """
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, array: type[Array] = Array) -> None:
+        self.engine, self.array = engine, array
         super().__init__({"control": In(ports.control(engine)), "trace": Out(ports.trace(engine))})
 
     def elaborate(self, platform: object) -> Module:
@@ -40,16 +40,14 @@ class Core(wiring.Component):
         m.submodules.arbiter = arbiter = PortArbiter(engine)
         m.submodules.maps = maps = Maps(engine)
         m.submodules.tiles = tiles = Tiles(engine)
-        m.submodules.array = array = Array(engine)
+        m.submodules.array = array = self.array(engine)
         m.submodules.accumulators = accumulators = Accumulators(engine, array.sums.shape())
         m.submodules.output = output = OutputStage(engine)
         op = reader.record
 
         run, load = self._schedule(m, reader, output.done, loader.done)
-        for unit in (sequencer, arbiter, tiles, output):
-            m.d.comb += unit.start.eq(run)
-        for unit in (sequencer, output, loader):
-            m.d.comb += unit.instruction.eq(op)
+        m.d.comb += [unit.start.eq(run) for unit in (sequencer, arbiter, tiles, output)]
+        m.d.comb += [unit.instruction.eq(op) for unit in (sequencer, output, loader)]
 
         m.d.comb += [
             control.access.ready.eq(arbiter.host_turn),
@@ -73,7 +71,7 @@ class Core(wiring.Component):
         wiring.connect(m, loader.constants, output.load)
         wiring.connect(m, loader.tile, tiles.write)
 
-        step = Signal(MARKS)
+        step: Any = Signal(MARKS)
         m.d.comb += [
             step.eq(sequencer.marks),
             step.valid.eq(sequencer.marks.valid & arbiter.advance),

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
-from amaranth.lib import data, wiring
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from polyplus import fanout
 from polyplus.engine import Engine
-from polyplus.hdl.parts import delayed, register
+from polyplus.hdl.parts import Unit, delayed, register
 
 SEED = data.StructLayout({"magnitude": fanout.SEED_BITS - 1, "negative": 1})
 
@@ -23,7 +23,7 @@ def lookup(table: Sequence[int], index: Value) -> Value:
     return Cat(Const(column, len(table)).bit_select(index, 1) for column in columns)
 
 
-class Generator(wiring.Component):
+class Generator(Unit):
     """Turns `load_rate` seeds of consecutive channels into weights, every cycle.
 
     Latency: `pipeline.GENERATOR_LATENCY`. `restart` makes the next cycle's seeds channel 0 onward.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from polyplus import isa, pipeline
@@ -11,12 +11,12 @@ from polyplus.engine import Engine
 from polyplus.hdl import output, tiles
 from polyplus.hdl.generator import Generator
 from polyplus.hdl.model_memory import RecordReader
-from polyplus.hdl.parts import counter, delayed, loop, register, struct
+from polyplus.hdl.parts import Unit, counter, delayed, loop, register, struct
 
 _MARKS = data.StructLayout({"valid": 1, "ends_plane": 1, "ends_filter": 1, "ends_tile": 1})
 
 
-class Loader(wiring.Component):
+class Loader(Unit):
     """For each filter, reads a descriptor and then one word of weights or seeds a cycle.
 
     A dot layer's words are read once for each binary digit, top digit first.
@@ -64,7 +64,7 @@ class Loader(wiring.Component):
         asked = Cat(reading, ends_plane, ends_filter, ends_filter & last_filter)
         marks = delayed(m, asked, pipeline.read_latency(engine), "marks", reset=True)
         stored = data.StructLayout({"magnitude": engine.stored_bits - 1, "negative": 1})
-        codes = data.ArrayLayout(stored, engine.load_rate)(self.word)
+        codes: Any = data.ArrayLayout(stored, engine.load_rate)(self.word)
         weights = [(code.magnitude, code.negative) for code in codes]
         if engine.exponents:
             generated = self._generate(m, reader.record, weights, reading, ends_plane)

@@ -3,17 +3,17 @@
 from typing import Any
 
 from amaranth import Array, Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from polyplus import pipeline
 from polyplus.engine import Engine
 from polyplus.hdl import array, ports, sequencer
-from polyplus.hdl.parts import delayed, register
+from polyplus.hdl.parts import Unit, delayed, register
 from polyplus.hdl.ram import SinglePortRam
 
 
-class PortArbiter(wiring.Component):
+class PortArbiter(Unit):
     """Gives each cycle to a write, else to the host if it is owed a slot, else to the sequencer.
 
     The host's slots pass whether it uses them or not, so it cannot change the cycle count.
@@ -64,7 +64,7 @@ class PortArbiter(wiring.Component):
         return m
 
 
-class Maps(wiring.Component):
+class Maps(Unit):
     """One bank for each pixel. `activations` follow `read` by `pipeline.operand_latency`."""
 
     def __init__(self, engine: Engine) -> None:

@@ -3,17 +3,17 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import stream, wiring
+from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
 from polyplus import isa, pipeline
 from polyplus.engine import Engine
 from polyplus.hdl import ports
-from polyplus.hdl.parts import delayed, register, struct
+from polyplus.hdl.parts import Unit, delayed, register, struct
 from polyplus.hdl.ram import SinglePortRam
 
 
-class ModelMemory(wiring.Component):
+class ModelMemory(Unit):
     """Reads the program's next word when `fetch` is high, else the word at `address`.
 
     Latency: `pipeline.read_latency`. While `idle`, it rewinds the program and takes host writes.
@@ -51,7 +51,7 @@ class ModelMemory(wiring.Component):
         return m
 
 
-class RecordReader(wiring.Component):
+class RecordReader(Unit):
     """Fetches one record, from the cycle after `start`.
 
     `ready` pulses in the first cycle that `record` is whole: the last of `pipeline.fetch_cycles`.

@@ -3,14 +3,14 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from polyplus import isa, pipeline
 from polyplus.engine import Engine
 from polyplus.hdl import ports
 from polyplus.hdl.array import grid
-from polyplus.hdl.parts import delayed, register, struct
+from polyplus.hdl.parts import Unit, delayed, register, struct
 from polyplus.hdl.ram import DualPortRam
 from polyplus.hdl.rescale import Rescale
 from polyplus.hdl.sequencer import MARKS
@@ -23,7 +23,7 @@ def filter_constants(engine: Engine) -> stream.Signature:
     return stream.Signature(payload, always_ready=True)
 
 
-class OutputStage(wiring.Component):
+class OutputStage(Unit):
     """Takes a sum's filters from `heads` over `drain_cycles` beats, from 2 cycles after its `marks`.
 
     It cannot stall: `write_next` claims the map memory's port for the cycle after. `done` is high
@@ -52,7 +52,7 @@ class OutputStage(wiring.Component):
         # Stage 0 counts the beats.
         draining = Signal()
         beat = Signal(range(engine.drain_cycles), reset_less=True)
-        marks = Signal(MARKS, reset_less=True)
+        marks: Any = Signal(MARKS, reset_less=True)
         first_pass, first_in_pool = Signal(reset_less=True), Signal(reset_less=True)
         last_beat = beat == engine.drain_cycles - 1
         m.d.sync += [draining.eq(draining & ~last_beat), beat.eq(beat + 1)]
@@ -95,7 +95,7 @@ class OutputStage(wiring.Component):
     ) -> tuple[list[list[Value]], list[Any]]:
         """Stages 1 and 2. Sums wrap around freely; the compiler proves that the last one fits."""
         engine, op = self.engine, self.instruction
-        totals = Signal(
+        totals: Any = Signal(
             grid(signed(engine.sum_bits), engine.pixels, engine.outputs), reset_less=True
         )
         beat_1 = register(m, beat, "beat_1")

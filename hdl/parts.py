@@ -1,11 +1,19 @@
 """Small pieces that every unit is made from."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data
+from amaranth.lib import data, wiring
 
 from polyplus import isa
+
+
+class Unit(wiring.Component):
+    """A component whose ports depend on its parameters, so that no annotation can list them."""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, port: str) -> Any: ...
 
 
 def struct(layout: isa.Layout) -> data.StructLayout:

@@ -4,7 +4,6 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from polyplus.engine import Engine
-from polyplus.pipeline import HOST_SLOT_PERIOD as HOST_SLOT_PERIOD
 
 CYCLE_BITS = 24
 
@@ -26,7 +25,7 @@ def control(engine: Engine) -> wiring.Signature:
     """The core's control port, as its host sees it.
 
     `access` is taken within a few cycles while the core is idle. While it runs, map accesses are
-    taken at least once in `HOST_SLOT_PERIOD` cycles and never change the cycle count; model writes
+    taken once in `pipeline.HOST_SLOT_PERIOD` cycles, a little late behind a write, and never change the cycle count; model writes
     must wait. A read's word is on `word` for the one cycle that `word_valid` is high.
 
     `start` is a one-cycle pulse. `busy` and `input_busy` are high from the next cycle; the latter

@@ -1,15 +1,18 @@
 """The two kinds of memory that the engine is built from. Neither has initial contents."""
 
+from typing import Any
+
 from amaranth import Module
-from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
+from polyplus.hdl.parts import Unit
+
 # Tells yosys that nothing depends on a read of the address being written, which saves logic.
-_NO_COLLISIONS = {"no_rw_check": 1}
+_NO_COLLISIONS: Any = {"no_rw_check": 1}
 
 
-class SinglePortRam(wiring.Component):
+class SinglePortRam(Unit):
     """One read or write a cycle. Latency: 1 cycle. `read_data` is undefined after a write.
 
     A platform with a method `single_port_ram(ram)` may return its own implementation, or None.
@@ -42,7 +45,7 @@ class SinglePortRam(wiring.Component):
         return m
 
 
-class DualPortRam(wiring.Component):
+class DualPortRam(Unit):
     """A read and a write each cycle. Latency: 1 cycle. `write` has a bit for each equal part."""
 
     def __init__(self, *, width: int, depth: int, parts: int = 1) -> None:

@@ -1,16 +1,15 @@
 """A biased sum becomes an activation, with shifts and adds: see `network.Rescale`."""
 
 from amaranth import Cat, Const, Module, Mux, Shape, Value, signed
-from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from polyplus import isa
 from polyplus.engine import Engine
-from polyplus.hdl.parts import delayed, register
+from polyplus.hdl.parts import Unit, delayed, register
 from polyplus.network import GUARD_BITS, SCALE_BITS
 
 
-class Rescale(wiring.Component):
+class Rescale(Unit):
     """Latency: `pipeline.RESCALE_LATENCY`. `high` and `signed` hold still for a whole layer."""
 
     def __init__(self, engine: Engine) -> None:

@@ -3,12 +3,12 @@
 from typing import Any
 
 from amaranth import Cat, Const, EnableInserter, Module, Mux, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from polyplus import isa, pipeline
 from polyplus.engine import Engine
-from polyplus.hdl.parts import below, delayed, loop, register, struct
+from polyplus.hdl.parts import Unit, below, delayed, loop, register, struct
 
 # A step ends a sum when `last` is set. The other marks count only then.
 MARKS = data.StructLayout({"valid": 1, "last": 1, "last_pass": 1, "last_in_pool": 1, "final": 1})
@@ -27,7 +27,7 @@ def read(engine: Engine) -> data.StructLayout:
     )
 
 
-class Sequencer(wiring.Component):
+class Sequencer(Unit):
     """Gives one step each cycle that `advance` is high, from `pipeline.address_latency` + 1 such
     cycles after `start`. `next_marks` belongs to the step after the one on offer."""
 

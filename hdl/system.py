@@ -1,6 +1,8 @@
 """The two top levels: the engine behind byte streams, and behind UART pins."""
 
-from amaranth import Module
+from typing import Any
+
+from amaranth import Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -22,6 +24,14 @@ class Accelerator(wiring.Component):
     `quiet` abandons a request that lacks a byte; tie it low if the transport never loses one.
     `trace` is for test benches. `clock_hz` is only reported to the host.
     """
+
+    i: stream.Interface
+    o: stream.Interface
+    quiet: Signal
+    ready: Signal
+    busy: Signal
+    fault: Signal
+    trace: Any
 
     def __init__(self, engine: Engine, *, clock_hz: int = 0, array: type[Array] = Array) -> None:
         self._link, self._core = Link(Identity(engine, clock_hz)), Core(engine, array)
@@ -47,6 +57,12 @@ class Accelerator(wiring.Component):
 
 class System(wiring.Component):
     """All of a board's design but its clock and reset."""
+
+    rx: Signal
+    tx: Signal
+    ready: Signal
+    busy: Signal
+    fault: Signal
 
     def __init__(
         self, engine: Engine, *, clock_hz: int, baud: int, array: type[Array] = Array

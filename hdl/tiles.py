@@ -1,12 +1,12 @@
 """The tile memory: a ring of rows, each the weights of every lane for one step."""
 
 from amaranth import Cat, Module
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from polyplus.engine import Engine
 from polyplus.hdl import array
-from polyplus.hdl.parts import counter, delayed
+from polyplus.hdl.parts import Unit, counter, delayed
 from polyplus.hdl.ram import DualPortRam
 from polyplus.hdl.sequencer import MARKS
 
@@ -23,7 +23,7 @@ def writes(engine: Engine) -> stream.Signature:
     return stream.Signature(payload, always_ready=True)
 
 
-class Tiles(wiring.Component):
+class Tiles(Unit):
     """Replays the tile from `first_row` for each output. `weights` follow their step's `marks` by
     a cycle, or by two with registered reads."""
 

@@ -1,6 +1,6 @@
 """The supported boards as plain data. Their pins and PLLs are in `polyplus.synth`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from polyplus.engine import Engine
@@ -37,7 +37,8 @@ class Board:
     name: str
     chip: Chip
     engine: Engine  # The default.
-    clock_mhz: float  # The PLL must be able to make it.
+    clock_mhz: float  # For the default engine. The PLL must be able to make it.
+    safe_clock_mhz: float  # For any other engine, whose placement is not tuned.
     programmer: str  # The board's name in openFPGALoader.
     usb_id: tuple[int, int]  # Vendor and product of the USB bridge.
     baud: int = 3_000_000
@@ -46,6 +47,10 @@ class Board:
     @property
     def clock_hz(self) -> int:
         return round(self.clock_mhz * 1e6)
+
+    def running(self, engine: Engine) -> "Board":
+        """The board at the clock that suits an engine."""
+        return self if engine == self.engine else replace(self, clock_mhz=self.safe_clock_mhz)
 
 
 UP5K = Chip("iCE40UP5K", Family.ICE40, 5280, 30, 4096, sprams=4, dsps=8)
@@ -61,14 +66,16 @@ BOARDS = {
             UP5K,
             Engine(),
             clock_mhz=40.5,
+            safe_clock_mhz=36,
             programmer="ice40_generic",
             usb_id=(0x0403, 0x6010),
         ),
         Board(
             "ulx3s-25f",
             ECP5_25F,
-            Engine(pixels=4, load_rate=8, map_words=1024, model_words=16384),
+            Engine(pixels=4, load_rate=8, map_words=1024, model_words=16384, registered_reads=True),
             clock_mhz=100,
+            safe_clock_mhz=75,
             programmer="ulx3s",
             usb_id=(0x0403, 0x6015),
         ),
@@ -83,8 +90,10 @@ BOARDS = {
                 map_words=2048,
                 model_words=16384,
                 tile_rows=512,
+                registered_reads=True,
             ),
             clock_mhz=100,
+            safe_clock_mhz=75,
             programmer="ulx3s",
             usb_id=(0x0403, 0x6015),
         ),

@@ -6,7 +6,13 @@ class PolyplusError(Exception):
 
 
 class DoesNotFit(PolyplusError):
-    """A layer needs more of something than the engine or the chip has."""
+    """A layer needs more of something than the engine or the chip has.
 
-    def __init__(self, where: str, what: str, needed: object, available: object) -> None:
+    `remedy` holds the least values of the engine's parameters that would get past this refusal.
+    """
+
+    def __init__(
+        self, where: str, what: str, needed: object, available: object, **remedy: object
+    ) -> None:
         super().__init__(f"{where} does not fit: {what}: needs {needed}, has {available}")
+        self.remedy = remedy

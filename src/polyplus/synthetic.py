@@ -10,6 +10,8 @@ from polyplus import fanout
 from polyplus.fanout import FanOut, Ints
 from polyplus.network import Format, Input, Layer, Network, Operator, Rescale, Shape
 
+_FOUR_BITS = Format(4)
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -24,7 +26,7 @@ class Spec:
     padding: tuple[int, int, int, int] = (0, 0, 0, 0)
     pool: tuple[int, int] = (1, 1)
     pool_stride: tuple[int, int] = (1, 1)
-    output: Format | None = Format(4)
+    output: Format | None = _FOUR_BITS
 
 
 def _filters(rng: np.random.Generator, spec: Spec, source: Shape) -> Ints | FanOut:
@@ -73,7 +75,7 @@ def _layer(rng: np.random.Generator, name: str, spec: Spec, source: Shape, input
 
 
 def network(
-    shape: Shape, specs: Sequence[Spec], inputs: Format = Format(4), seed: int = 0
+    shape: Shape, specs: Sequence[Spec], inputs: Format = _FOUR_BITS, seed: int = 0
 ) -> Network:
     rng = np.random.default_rng(seed)
     taken = Input(shape, inputs, 1.0, (0.0,) * shape.channels, (1.0,) * shape.channels)

@@ -32,7 +32,8 @@ def _weight_addresses(
         used += layer.stored_words + code[layer]
         if used > engine.model_words:
             sizes = (-(-n * engine.model_word_bits // 8) for n in (needed, engine.model_words))
-            raise DoesNotFit(layer.where, "bytes of model memory, for the whole model", *sizes)
+            what = "bytes of model memory, for the whole model"
+            raise DoesNotFit(layer.where, what, *sizes, model_words=needed)
     return addresses
 
 

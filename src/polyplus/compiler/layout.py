@@ -38,9 +38,11 @@ def band_rows(network: Network, banks: int) -> list[int]:
 
 def _slot(where: str, values: Format, engine: Engine) -> Format:
     if values.bits > engine.act_bits:
-        raise DoesNotFit(where, "activation bits", values.bits, engine.act_bits)
+        raise DoesNotFit(
+            where, "activation bits", values.bits, engine.act_bits, act_bits=values.bits
+        )
     if values.signed and not engine.signed:
-        raise DoesNotFit(where, "activations", "signed ones", "unsigned ones")
+        raise DoesNotFit(where, "activations", "signed ones", "unsigned ones", signed=True)
     return Format(engine.act_bits, values.signed)
 
 
@@ -75,7 +77,9 @@ def place_maps(network: Network, engine: Engine) -> tuple[InputFeed, list[MapLay
         layout = MapLayout(engine, shape, slot, slots, ceil(shape.channels / slots), rows)
         needed = reserved + layout.bank_words + (maps[-1].bank_words if maps else 0)
         if needed > engine.map_words:
-            raise DoesNotFit(where, "words of map memory", needed, engine.map_words)
+            raise DoesNotFit(
+                where, "words of map memory", needed, engine.map_words, map_words=needed
+            )
         address = engine.map_words - layout.bank_words if len(maps) % 2 else reserved
         maps.append(replace(layout, address=address))
     return feed, maps

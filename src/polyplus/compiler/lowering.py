@@ -56,7 +56,12 @@ class LoweredLayer:
         least, greatest = weights.sum_range(prepared.values, not prepared.planes, inputs)
         bits = int(max(0, ~(least + biases).min(), (greatest + biases).max())).bit_length() + 1
         if bits > engine.sum_bits:
-            raise DoesNotFit(self.where, "bits of a sum", bits, engine.sum_bits)
+            raise DoesNotFit(self.where, "bits of a sum", bits, engine.sum_bits, sum_bits=bits)
+        shift = int(self.layer.rescale.shifts.max()) if self.layer.rescale else 0
+        if shift >= (shifts := 1 << isa.output_constants(engine)["shift"].bits):
+            raise DoesNotFit(
+                self.where, "shift of a rescale", shift, shifts - 1, sum_bits=shifts + 1
+            )
         for index in range(max(1, prepared.planes)):
             biases = biases - (weights.excess(prepared.plane(index), inputs, engine) << index)
         return biases

@@ -32,7 +32,8 @@ def schedule(layers: list[LoweredLayer], engine: Engine) -> list[Instruction]:
     instructions = []
     held: Placed | None = None
     row = 0
-    for n, (layer, tile) in enumerate((layer, tile) for layer in layers for tile in layer.tiles):
+    tiles = [(layer, tile) for layer in layers for tile in layer.tiles]
+    for n, (layer, tile) in enumerate(tiles):
         if held and held.tile.rows + tile.rows > engine.tile_rows:
             instructions.append(Instruction(held, None))
             held = None

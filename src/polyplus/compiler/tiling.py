@@ -71,7 +71,7 @@ def cut(
     if rows <= engine.tile_rows and bits <= engine.acc_bits:
         return [Tile(group, planes, *whole) for group in groups]
     if not dense and rows > engine.tile_rows:
-        raise DoesNotFit(where, "rows of tile memory", rows, engine.tile_rows)
+        raise DoesNotFit(where, "rows of tile memory", rows, engine.tile_rows, tile_rows=rows)
 
     steps = engine.tile_rows // 2  # So that the next tile loads while this one runs.
     while dense and steps:
@@ -92,4 +92,4 @@ def cut(
                 for n, (plane, chunk) in enumerate(parts)
             ]
         steps //= 2
-    raise DoesNotFit(where, "accumulator bits", bits, engine.acc_bits)
+    raise DoesNotFit(where, "accumulator bits", bits, engine.acc_bits, acc_bits=bits)

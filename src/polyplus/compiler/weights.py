@@ -55,25 +55,24 @@ class Weights:
 def prepare(layer: Layer, packing: Packing, engine: Engine) -> Weights:
     where, filters = f"layer {layer.name}", layer.filters
     signs = np.sign(layer.rescale.multipliers) if layer.rescale else np.ones_like(layer.biases)
-    values, bits = layer.weights, engine.stored_bits
+    values = layer.weights
     if isinstance(filters, FanOut):
-        if filters.exponents != engine.exponents:
+        if (needed := filters.exponents) != engine.exponents:
             available = engine.exponents or "no generator"
-            raise DoesNotFit(where, "the generator's exponents", filters.exponents, available)
+            raise DoesNotFit(
+                where, "the generator's exponents", needed, available, exponents=needed
+            )
         # A zero seed does not give a zero weight, so the padding is expanded too.
-        spare = packing.channels - filters.seeds.shape[1]
-        filters = replace(
-            filters, seeds=np.pad(filters.seeds, ((0, 0), (0, spare), (0, 0), (0, 0)))
-        )
+        spare = (0, packing.channels - filters.seeds.shape[1])
+        filters = replace(filters, seeds=np.pad(filters.seeds, ((0, 0), spare, (0, 0), (0, 0))))
         values = fanout.round_weights(filters.eighths(), layer.weight_bits)
-        bits = engine.generated_bits
-    elif layer.operator is Operator.OPLUS:
-        bits = engine.weight_bits
     if layer.operator is Operator.SIGN:
         values = np.sign(values)
     digits = max(1, int(abs(values).max()).bit_length())
-    if digits + 1 > bits:
-        raise DoesNotFit(where, f"bits of a {layer.operator} weight", digits + 1, bits)
+    in_lanes = layer.operator is Operator.OPLUS or isinstance(filters, FanOut)
+    width = "weight_bits" if in_lanes else "stored_bits"
+    if digits >= (bits := getattr(engine, width)):
+        raise DoesNotFit(where, "bits of a weight", digits + 1, bits, **{width: digits + 1})
     values = packing.arrange(values * signs.reshape(-1, 1, 1, 1))
     stored = packing.arrange(filters.seeds) if isinstance(filters, FanOut) else values
     return Weights(values, stored, signs, 0 if layer.operator is Operator.OPLUS else digits)

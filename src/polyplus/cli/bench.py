@@ -1,0 +1,47 @@
+"""`polyplus bench`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from polyplus import boards
+from polyplus.bench import BENCHMARKS, TOOLS
+from polyplus.bench.tables import publish
+from polyplus.cli import options
+from polyplus.cli.report import Report
+from polyplus.errors import PolyplusError
+
+_ALL = BENCHMARKS | TOOLS
+_MEASURED_BOARDS = ("icebreaker", "ulx3s-25f", "ulx3s-85f")
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "names",
+        metavar="NAME",
+        nargs="*",
+        help=f"{', '.join(_ALL)} (default: all but the last, which takes about an hour)",
+    )
+    parser.add_argument(
+        "--board",
+        action="append",
+        choices=boards.BOARDS,
+        metavar="B",
+        help=f"may be repeated (default: {', '.join(_MEASURED_BOARDS)})",
+    )
+    parser.add_argument(
+        "--docs", type=Path, metavar="DIR", help="also rewrite the tables and charts of these docs"
+    )
+
+
+def run(args: Namespace) -> Report:
+    for name in set(args.names) - _ALL.keys():
+        raise PolyplusError(f"unknown benchmark {name!r}; choose from {', '.join(_ALL)}")
+    chosen = [boards.get(name) for name in args.board or _MEASURED_BOARDS]
+    tables = {}
+    for name in args.names or BENCHMARKS:
+        options.note(f"Measuring {name}")
+        tables[name] = _ALL[name](chosen)
+        if args.docs:
+            publish(name, tables[name], args.docs)
+    data = {name: table.records() for name, table in tables.items()}
+    return Report(data, [f"{name}\n{table.markdown()}" for name, table in tables.items()])

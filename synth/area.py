@@ -1,0 +1,106 @@
+"""What an engine takes of a chip, worked out without synthesis."""
+
+from dataclasses import dataclass
+from math import ceil
+from typing import NamedTuple
+
+from polyplus import isa
+from polyplus.boards import Board, Chip, Family
+from polyplus.engine import Engine
+from polyplus.synth import spram
+
+
+@dataclass(frozen=True)
+class Area:
+    luts: int
+    block_rams: int
+    sprams: int
+
+
+class _Memory(NamedTuple):
+    width: int
+    depth: int
+    parts: int = 1
+    single_port: bool = False
+
+
+# Yosys maps a memory to whatever is cheapest. These are its prices, where a flip-flop costs 1.
+_ICE40_BLOCK_COST = 64
+_ECP5_BLOCK_COST = 128
+_ECP5_LUT_RAM_COST = 4  # For 16 words of 4 bits.
+
+# LUTs for each unit of a feature. `polyplus bench area-fit` finds them by least squares.
+_LUTS: dict[Family, dict[str, float]] = {
+    Family.ICE40: {"fixed": 2000, "lane_bits": 2.5, "accumulator_bits": 2},
+    Family.ECP5: {"fixed": 3000, "lane_bits": 4, "accumulator_bits": 3},
+}
+
+
+def _bits(layout: isa.Layout) -> int:
+    return sum(field.bits for field in layout.values())
+
+
+def _memories(engine: Engine) -> list[_Memory]:
+    units, beats = engine.outputs, engine.drain_cycles
+    tile_bits = engine.filters * engine.channels * engine.weight_bits
+    return [
+        *[_Memory(engine.map_word_bits, engine.map_words, single_port=True)] * engine.pixels,
+        _Memory(engine.model_word_bits, engine.model_words, single_port=True),
+        _Memory(tile_bits, engine.tile_rows, engine.filters * engine.row_parts),
+        _Memory(engine.pixels * units * engine.sum_bits, max(2, beats)),
+        _Memory(units * _bits(isa.output_constants(engine)), 2 << (beats - 1).bit_length(), units),
+        _Memory(8, 512),  # The UART's queue.
+    ]
+
+
+def _place(memory: _Memory, chip: Chip) -> tuple[int, int, int]:
+    """Block RAMs, SPRAMs, and the small cells that hold the memory if neither does."""
+    width, depth, parts, single_port = memory
+    part = width // parts
+    if chip.family is Family.ICE40:
+        columns, rows = spram.grid(width, depth) if single_port and chip.sprams else (0, 0)
+        if rows:
+            return 0, columns * rows, 0
+        blocks = ceil(width * ceil(depth / 256) / 16)
+        return (
+            (blocks, 0, 0) if blocks * _ICE40_BLOCK_COST < width * depth else (0, 0, width * depth)
+        )
+    # A write enable covers a byte of 9 bits, or the whole of a narrower block.
+    shapes = {1: 16384, 2: 8192, 4: 4096, 9: 2048, 18: 1024, 36: 512}
+    blocks = min(
+        ceil(parts * ceil(part / min(bits, 9)) * ceil(depth / words) * min(bits, 9) / bits)
+        for bits, words in shapes.items()
+    )
+    small = parts * ceil(part / 4) * ceil(depth / 16)
+    return (
+        (blocks, 0, 0) if blocks * _ECP5_BLOCK_COST < small * _ECP5_LUT_RAM_COST else (0, 0, small)
+    )
+
+
+def features(chip: Chip, engine: Engine) -> dict[str, float]:
+    """Counts that the logic of the engine's parts grows with."""
+    sums, units = engine.pixels * engine.filters, engine.pixels * engine.outputs
+    weights = engine.filters * engine.channels
+    return {
+        "fixed": 1,
+        "lane_bits": engine.lanes * (engine.act_bits + engine.weight_bits - 1),
+        "adders": sums * (engine.channels - 1),
+        "signed_lane_bits": engine.lanes * engine.weight_bits * engine.signed,
+        "accumulator_bits": sums * engine.acc_bits,
+        "output_bits": units * (engine.sum_bits + 2 * engine.act_bits),
+        "signed_outputs": units * engine.act_bits * engine.signed,
+        "generator_lanes": engine.load_rate * bool(engine.exponents),
+        "map_bits": engine.pixels * engine.map_word_bits * engine.pixels.bit_length(),
+        "instruction_bits": _bits(isa.instruction(engine)),
+        "band_bits": isa.band_bits(engine),
+        "read_registers": weights * engine.weight_bits * engine.registered_reads,
+        "small_memory": sum(_place(memory, chip)[2] for memory in _memories(engine)),
+    }
+
+
+def estimate_area(board: Board, engine: Engine) -> Area:
+    """For the whole design, the link included."""
+    counts = features(board.chip, engine)
+    luts = sum(counts[name] * each for name, each in _LUTS[board.chip.family].items())
+    blocks, sprams, _ = map(sum, zip(*(_place(each, board.chip) for each in _memories(engine))))
+    return Area(round(luts), blocks, sprams)

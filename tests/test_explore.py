@@ -1,0 +1,41 @@
+from itertools import pairwise
+
+import pytest
+
+from polyplus import boards, model_file, synthetic
+from polyplus.compiler import compile_network
+from polyplus.errors import DoesNotFit
+from polyplus.explore import choose_engine, explore
+from polyplus.network import Format, Operator, Shape
+from polyplus.synth.area import estimate_area
+from polyplus.synthetic import Spec
+
+ICEBREAKER = boards.get("icebreaker")
+
+
+@pytest.mark.parametrize("board", boards.BOARDS.values(), ids=boards.BOARDS)
+@pytest.mark.parametrize("model", ["mnist", "cifar10"])
+def test_the_default_engines_take_the_benchmark_models(model, board):
+    assert choose_engine(model_file.load(model), board) == board.engine
+
+
+def test_a_wider_model_gets_an_engine_that_it_fits():
+    specs = [Spec(8, (3, 3), Operator.DOT, 8, output=Format(8, True)), Spec(4, None, output=None)]
+    network = synthetic.network(Shape(3, 12, 12), specs, Format(8))
+    engine = choose_engine(network, ICEBREAKER)
+    assert (engine.act_bits, engine.stored_bits, engine.signed) == (8, 8, True)
+    assert compile_network(network, engine).cycles > 0
+    assert estimate_area(ICEBREAKER, engine).luts < ICEBREAKER.chip.luts
+
+
+def test_a_model_too_large_for_a_board_is_pointed_to_one_that_it_fits():
+    network = synthetic.network(Shape(8, 9, 9), [Spec(128), Spec(128), Spec(128)])
+    with pytest.raises(DoesNotFit, match=r"layer1.*needs \d+, has 65536.*--board ulx3s-85f"):
+        choose_engine(network, ICEBREAKER)
+
+
+def test_each_larger_engine_on_the_front_is_faster():
+    front = explore(model_file.load("mnist"), ICEBREAKER)
+    assert len(front) > 3
+    for small, large in pairwise(front):
+        assert small.area.luts <= large.area.luts and small.latency_ms > large.latency_ms
