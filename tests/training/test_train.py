@@ -132,7 +132,7 @@ def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(run, tmp_path, m
         ("epochs = 5", "epochs = 0", "epochs"),
         ("epochs = 5", "epochs 5", "line 2"),
         ("0.03", "nan", "learning_rate"),
-        ('"dot"', '"times"', "operator"),
+        ('"dot"', '"times"', "operator.*choose from oplus, sign, dot"),
         ('"dot"', '"dot"\nfilters = 4', "the data has 3 classes"),
         ("pool = 2", "pool = 0", "`pool` must be 1 or more"),
         ("pool = 2", "pool = 7", "layer 1 .*larger than its 8 × 8 input"),

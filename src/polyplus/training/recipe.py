@@ -129,6 +129,9 @@ def load(recipe: str | Path) -> Recipe:
 
 
 def _hint(message: str) -> str:
+    for key, choices in (("operator", Operator), ("framing", Framing)):
+        if message.endswith(f".{key}`"):
+            return f"; choose from {', '.join(choices)}"
     unknown = re.search(r"unknown field `(.*?)`(?: - at `\$\.(\w+))?", message)
     if unknown is None:
         return ""
