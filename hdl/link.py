@@ -1,11 +1,14 @@
 """Carries out the requests of `polyplus.protocol` on the core's control port."""
 
+from typing import Any
+
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from polyplus import protocol
 from polyplus.hdl import ports
+from polyplus.hdl.parts import Unit
 from polyplus.protocol import Command, Identity
 
 _STATES = (
@@ -26,7 +29,7 @@ _STATES = (
 )
 
 
-class Link(wiring.Component):
+class Link(Unit):
     """A bit-serial frame parser. It moves a bit every two cycles, in one direction at a time.
 
     A request is abandoned, with no reply, if its checksum is wrong or `quiet` is high while it
@@ -49,7 +52,7 @@ class Link(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         control, access = self.control, self.control.access
-        state = Signal(data.StructLayout(dict.fromkeys(_STATES, 1)), init={"idle": 1})
+        state: Any = Signal(data.StructLayout(dict.fromkeys(_STATES, 1)), init={"idle": 1})
         step = (
             Signal()
         )  # `bit` moves in this cycle. The cycle before it works out `bit` and `last`.
@@ -89,7 +92,7 @@ class Link(wiring.Component):
             | (state.take | state.give) & (position == header.last_bit[: len(position)])
         )
 
-        status = Signal(data.StructLayout(protocol.STATUS))
+        status: Any = Signal(data.StructLayout(protocol.STATUS))
         m.d.comb += [
             status.cycles.eq(control.cycles),
             status.loaded.eq(self.loaded),
@@ -170,11 +173,9 @@ class Link(wiring.Component):
             m.d.sync += [byte.eq(self.i.payload), held.eq(self.i.valid)]
         return byte, held, byte_end
 
-    def _header(
-        self, m: Module, shifting: Value, step: Value, bit: Value, advance: Value
-    ) -> data.View:
+    def _header(self, m: Module, shifting: Value, step: Value, bit: Value, advance: Value) -> Any:
         """A shift register whose address counts up, and word count down, on `advance`."""
-        header = Signal(data.StructLayout(protocol.HEADER), reset_less=True)
+        header: Any = Signal(data.StructLayout(protocol.HEADER), reset_less=True)
         shifted = data.View(header.shape(), Cat(header.as_value()[1:], bit))
         used = max(len(self.control.access.payload.address), protocol.IDENTITY_BITS.bit_length())
         address, words = header.address[:used], header.last_word

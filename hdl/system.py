@@ -1,8 +1,6 @@
 """The two top levels: the engine behind byte streams, and behind UART pins."""
 
-from typing import Any
-
-from amaranth import Module, Signal
+from amaranth import Module
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -11,6 +9,7 @@ from polyplus.hdl import ports
 from polyplus.hdl.array import Array
 from polyplus.hdl.core import Core
 from polyplus.hdl.link import Link
+from polyplus.hdl.parts import Unit
 from polyplus.hdl.uart import Uart
 from polyplus.protocol import Identity
 
@@ -18,20 +17,12 @@ from polyplus.protocol import Identity
 _LIGHTS = {"ready": Out(1), "busy": Out(1), "fault": Out(1)}
 
 
-class Accelerator(wiring.Component):
+class Accelerator(Unit):
     """The core and its link. Requests enter on `i` and replies leave on `o`.
 
     `quiet` abandons a request that lacks a byte; tie it low if the transport never loses one.
     `trace` is for test benches. `clock_hz` is only reported to the host.
     """
-
-    i: stream.Interface
-    o: stream.Interface
-    quiet: Signal
-    ready: Signal
-    busy: Signal
-    fault: Signal
-    trace: Any
 
     def __init__(self, engine: Engine, *, clock_hz: int = 0, array: type[Array] = Array) -> None:
         self._link, self._core = Link(Identity(engine, clock_hz)), Core(engine, array)
@@ -55,14 +46,8 @@ class Accelerator(wiring.Component):
         return m
 
 
-class System(wiring.Component):
+class System(Unit):
     """All of a board's design but its clock and reset."""
-
-    rx: Signal
-    tx: Signal
-    ready: Signal
-    busy: Signal
-    fault: Signal
 
     def __init__(
         self, engine: Engine, *, clock_hz: int, baud: int, array: type[Array] = Array

@@ -4,10 +4,11 @@ from itertools import count
 
 from amaranth import Cat, Module, Signal
 from amaranth.lib import stream, wiring
-from amaranth.lib.cdc import FFSynchronizer  # type: ignore[import-not-found]
+from amaranth.lib.cdc import FFSynchronizer  # type: ignore[import-untyped]
 from amaranth.lib.wiring import In, Out
 
 from polyplus.errors import PolyplusError
+from polyplus.hdl.parts import Unit
 from polyplus.hdl.ram import DualPortRam
 from polyplus.protocol import FIFO_BYTES, MIN_BIT_CYCLES, QUIET_SECONDS
 
@@ -26,7 +27,7 @@ def phase_step(clock_hz: int, baud: int) -> tuple[int, int]:
     )
 
 
-class Receiver(wiring.Component):
+class Receiver(Unit):
     """Samples each bit at its middle. A byte is on `o` for one cycle, and cannot wait."""
 
     def __init__(self, *, clock_hz: int, baud: int) -> None:
@@ -56,7 +57,7 @@ class Receiver(wiring.Component):
         return m
 
 
-class Transmitter(wiring.Component):
+class Transmitter(Unit):
     """Sends bytes back to back. `tick` pulses once a bit, whether or not it is sending."""
 
     def __init__(self, *, clock_hz: int, baud: int) -> None:
@@ -77,7 +78,7 @@ class Transmitter(wiring.Component):
         return m
 
 
-class Uart(wiring.Component):
+class Uart(Unit):
     """Two pins as two byte streams. `quiet` is high once `received` has long been empty.
 
     Nothing can pause the sender, so the FIFO has no full flag. An overrun loses bytes, which the

@@ -164,7 +164,8 @@ def _written(
     inside = (offsets >= 0) & (offsets < len(memory)) & (addresses != UNKNOWN).all(axis=1)
     memory[offsets[inside]] = words[inside]  # The last write to an address stays.
     bits = np.concatenate([memory[: span.words, bank] for bank, span in enumerate(layout.spans)])
-    return layout.decode(bits & 1), layout.decode(bits >> 1) != 0
+    unknown, ones = np.divmod(bits, np.uint8(UNKNOWN))
+    return layout.decode(ones), layout.decode(unknown) != 0
 
 
 def _compare(

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from enum import IntFlag
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,9 +28,9 @@ MIN_BIT_CYCLES = 4  # The fastest UART.
 RESET_CYCLES = 32  # Registers without a reset take their first values from those with one.
 QUIET_SECONDS = 0.04  # A board abandons a request after half to all of this without a byte.
 
-# Upper bounds on the link's own cycles, which the host paces itself by.
+# The link's cycles for each byte, and more for each word written while the core is idle.
 BYTE_CYCLES = 18
-WORD_CYCLES = 5
+WORD_CYCLES = 3
 
 # Each layout gives the bits of its fields, from the first sent.
 HEADER = {"spare": 4, "address": 20, "last_word": 12, "last_bit": 8, "command": 4}
@@ -120,11 +120,10 @@ class Identity:
                 f"{VERSION}: run `polyplus flash` again"
             )
         steps = [values[name] - EXPONENT_OFFSET * EXPONENT_STEPS for name in _EXPONENTS]
-        engine = Engine(
-            **{name: values[name] for name in _SIZES},
-            **{name: bool(values[name]) for name in _FLAGS},
-            exponents=tuple(step / EXPONENT_STEPS for step in steps if values["generator"]),
-        )
+        exponents = tuple(step / EXPONENT_STEPS for step in steps if values["generator"])
+        parameters: dict[str, Any] = {name: values[name] for name in _SIZES}
+        parameters |= {name: bool(values[name]) for name in _FLAGS}
+        engine = Engine(**parameters, exponents=exponents)
         return cls(engine, values["clock_khz"] * 1000)
 
 

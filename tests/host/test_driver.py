@@ -24,7 +24,7 @@ WIDE = Spec(8, kernel=(5, 5), padding=(2, 2, 2, 2), pool=(4, 4), pool_stride=(4,
 FULL = Spec(8, padding=(1, 1, 1, 1))
 LINE_BOUND = synthetic.network(Shape(4, 12, 12), [replace(WIDE, kernel=(1, 1)), DENSE])
 ENGINE_BOUND = synthetic.network(
-    Shape(4, 14, 14), [FULL, replace(WIDE, filters=28, fan_out=4), DENSE]
+    Shape(4, 14, 14), [FULL, replace(WIDE, filters=44, fan_out=8, pool=(12, 12)), DENSE]
 )
 LONG_ANSWER = synthetic.network(Shape(4, 12, 12), [Spec(5, output=None)])
 
@@ -76,7 +76,7 @@ def test_pacing_never_overruns_the_fifo(network, error):
 def test_an_overrun_fifo_gives_no_wrong_answer(port, monkeypatch):
     monkeypatch.setattr(Pacer, "paced", lambda self, request: request.frame)
     monkeypatch.setattr("polyplus.host.channel._AHEAD_SECONDS", 10)
-    board, x = Driver(port, ENGINE_BOUND), random_inputs(ENGINE_BOUND, 5)
+    board, x = Driver(port, ENGINE_BOUND), random_inputs(ENGINE_BOUND, 6)
     np.testing.assert_array_equal(board(x), ENGINE_BOUND(x))
     assert board.recoveries > 0
 
