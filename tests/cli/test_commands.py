@@ -64,7 +64,9 @@ def test_setup_reports_versions_and_what_needs_root(polyplus, monkeypatch):
     monkeypatch.setattr("polyplus.synth.programmer.NAME", "absent-programmer")
     versions = {tool["name"]: tool["version"] for tool in polyplus("setup", "--json").json["tools"]}
     assert versions["verilator"].startswith("5.") and versions["absent-programmer"] is None
-    assert "install openfpgaloader" in polyplus("setup").out
+    monkeypatch.setattr("polyplus.cli.setup.find_libpython", lambda: None)
+    advice = polyplus("setup").out
+    assert "install openfpgaloader" in advice and "install libpython3." in advice
 
 
 def test_estimate_adds_up(polyplus):

@@ -4,6 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from importlib.metadata import version
 
+from find_libpython import find_libpython
+
 from polyplus import tools
 from polyplus.cli.options import note
 from polyplus.cli.report import Report, table
@@ -30,6 +32,10 @@ def run(args: Namespace) -> Report:
         *((name, version(name), "Python package") for name in _PACKAGES),
     ]
     advice = []
+    library, python = find_libpython(), "{}.{}".format(*sys.version_info)
+    rows.append(("libpython", library and python, library))
+    if library is None:
+        advice.append(f"cocotb needs Python's shared library:\nsudo apt install libpython{python}")
     try:
         rows.append((programmer.NAME, programmer.version(), programmer.require()))
     except PolyplusError:
