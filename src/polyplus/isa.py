@@ -107,7 +107,7 @@ def instruction(engine: Engine) -> Layout:
         }
     if engine.pixels > 1:
         layout |= {
-            "band_words": Field(address + 1, "words in a band of the input"),
+            "band_words": Field(address, "words in a band of the input"),
             "first_band": Field(band_bits(engine) + 2, "band of row 0", Kind.WRAPPING),
             "last_band": Field(engine.pixels.bit_length(), "whole bands in the input"),
         }

@@ -10,7 +10,7 @@ from polyplus.engine import Engine
 
 
 @pytest.mark.parametrize("pixels", [1, 2, 4, 8])
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(20))
 def test_live_maps_do_not_overlap_and_every_row_has_a_bank(seed, pixels):
     engine = replace(SMALL, pixels=pixels)
     program = compile_network(random_network(seed, engine), engine)
@@ -18,6 +18,10 @@ def test_live_maps_do_not_overlap_and_every_row_has_a_bank(seed, pixels):
         low, high = sorted(layouts, key=lambda layout: layout.address)
         assert low.address + low.bank_words <= high.address <= engine.map_words - high.bank_words
         assert all(len(layout.spans) <= pixels for layout in layouts)
+    layouts = pairwise([program.feed.layout, *program.maps])
+    for layer, (source, target) in zip(program.network.layers, layouts):
+        step = layer.stride[0] * layer.pool_stride[0]
+        assert len(target.spans) == 1 or source.band_rows == target.band_rows * step
 
 
 def test_mnist_stores_a_third_of_its_generated_layers():

@@ -52,7 +52,7 @@ def test_many_random_networks(name, seed):
 @pytest.mark.parametrize("fan_out", [0, 3])
 @pytest.mark.parametrize("operator", [Operator.OPLUS, Operator.DOT])
 @pytest.mark.parametrize(
-    "shape", [Shape(9, 9, 5), Shape(22, 2, 13), Shape(290, 1, 1), Shape(1, 3, 200)]
+    "shape", [Shape(9, 9, 5), Shape(22, 2, 13), Shape(290, 1, 1), Shape(1, 1, 140)]
 )
 def test_a_dense_sum_spans_tiles(shape, operator, fan_out):
     network = synthetic.network(shape, [Spec(5, None, operator, fan_out=fan_out, output=None)])

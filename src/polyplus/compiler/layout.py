@@ -22,16 +22,19 @@ def band_rows(network: Network, banks: int) -> list[int]:
     steps = [layer.stride[0] * layer.pool_stride[0] for layer in network.layers]
 
     def chain(last: int) -> list[int]:
+        """For the maps up to `last`, whose own bands are free."""
+        if last < 0:
+            return []
         rows = ceil(heights[last] / banks)
         while rows < heights[last]:
             bands = [rows]
             for step in reversed(steps[:last]):
                 bands.insert(0, bands[0] * step)
             if all(banks * band >= height for band, height in zip(bands, heights)):
-                single = [n for n in range(last) if bands[n] >= heights[n]]
-                return chain(single[-1]) + bands[single[-1] + 1 :] if single else bands
+                single = max((n for n in range(last) if bands[n] >= heights[n]), default=0)
+                return chain(single - 1) + bands[single:]
             rows += 1
-        return (chain(last - 1) if last else []) + [heights[last]]
+        return chain(last - 1) + [heights[last]]
 
     return chain(len(steps))
 
