@@ -55,12 +55,25 @@ def rescale(sums: Tensor, multipliers: Tensor, shifts: Tensor, target: Format) -
 def _apply(layer: Layer, weights: Tensor, x: Tensor) -> Tensor:
     x = x.to(weights.dtype, memory_format=torch.channels_last)
     with full_precision(x.device):
-        sums = correlate(layer.operator, x, weights, layer.stride, layer.padding).long()
+        sums = correlate(
+            layer.operator,
+            x,
+            weights,
+            layer.stride,
+            layer.padding,
+            dilation=layer.dilation,
+            groups=layer.groups,
+        ).long()
     sums += torch.tensor(layer.biases)[:, None, None]
     if layer.rescale is None:
         return sums
     scale = layer.rescale
     x = rescale(sums, torch.tensor(scale.multipliers), torch.tensor(scale.shifts), scale.format)
+    if scale.leak:
+        multipliers = torch.tensor(scale.leak.multipliers * np.sign(scale.multipliers))
+        x = x.where(
+            x >= 0, rescale(sums, multipliers, torch.tensor(scale.leak.shifts), scale.format)
+        )
     if layer.pool == layer.pool_stride == (1, 1):
         return x
     return F.max_pool2d(x.float(), layer.pool, layer.pool_stride).long()
@@ -75,15 +88,16 @@ def _chunks(network: Network, codes: Ints) -> Iterator[list[Ints]]:
         )
     if codes.size and not source.low <= codes.min() <= codes.max() <= source.high:
         raise PolyplusError(f"input codes must lie from {source.low} to {source.high}")
-    weights = []
-    for layer in network.layers:
-        dtype = exact_type(layer.weights[0].size, source, layer.weight_bits)
-        weights.append(torch.tensor(layer.weights, dtype=dtype))
-        source = layer.rescale.format if layer.rescale else source
+    weights = [
+        torch.tensor(
+            layer.weights, dtype=exact_type(layer.weights[0].size, read, layer.weight_bits)
+        )
+        for layer, read in zip(network.layers, network.input_formats)
+    ]
     size = max(1, _VALUES_PER_CHUNK // max(int(np.prod(shape)) for shape in network.shapes))
     for start in range(0, max(len(codes), 1), size):
-        x, maps = torch.from_numpy(codes[start : start + size].copy()), []
-        for layer, filters in zip(network.layers, weights):
-            x = _apply(layer, filters, x)
-            maps.append(x.contiguous().numpy())
-        yield maps
+        maps = [torch.from_numpy(codes[start : start + size].copy())]
+        for layer, filters, sources in zip(network.layers, weights, network.sources):
+            x = torch.cat([maps[n] for n in sources], 1) if sources[1:] else maps[sources[0]]
+            maps.append(_apply(layer, filters, x))
+        yield [x.contiguous().numpy() for x in maps[1:]]

@@ -44,6 +44,8 @@ def correlate(
     stride: tuple[int, int] = (1, 1),
     padding: tuple[int, int, int, int] = (0, 0, 0, 0),
     signs: tuple[Tensor, Tensor] | None = None,
+    dilation: tuple[int, int] = (1, 1),
+    groups: int = 1,
 ) -> Tensor:
     """Slide the filters over a batch, summing `operator`. Padding is top, bottom, left, right.
 
@@ -54,8 +56,10 @@ def correlate(
         if operator == Operator.SIGN:
             w = w_sign
         else:  # Both terms of ⊕ as one convolution over twice the channels.
-            x, w = torch.cat([x, x_sign], 1), torch.cat([w_sign, w], 1)
+            grouped = [torch.unflatten(part, 1, (groups, -1)) for part in (x, x_sign)]
+            x = torch.cat(grouped, 2).flatten(1, 2) if groups > 1 else torch.cat([x, x_sign], 1)
+            w = torch.cat([w_sign, w], 1)
     top, bottom, left, right = padding
     if (top, left) == (bottom, right):
-        return F.conv2d(x, w, stride=stride, padding=(top, left))
-    return F.conv2d(F.pad(x, (left, right, top, bottom)), w, stride=stride)
+        return F.conv2d(x, w, None, stride, (top, left), dilation, groups)
+    return F.conv2d(F.pad(x, (left, right, top, bottom)), w, None, stride, 0, dilation, groups)

@@ -132,4 +132,4 @@ class Maps(Unit):
     def _operand(self, value: Value, inside: Value) -> Any:
         x = Mux(inside, value, 0)
         level = Cat(x[:-1], x[-1] ^ self.signed)
-        return Cat(level, value.any() & (inside & self.oplus), x[-1] & self.signed)
+        return Cat(level, value.any() & (inside & self.oplus), x[-1] & self.signed & self.oplus)

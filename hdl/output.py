@@ -165,10 +165,13 @@ class OutputStage(Unit):
             entering = []
             for unit, value in enumerate(pixel_sums):
                 m.submodules[f"p{p}_rescale{unit}"] = rescale = Rescale(engine)
+                for name in ("shift", "fraction"):
+                    chosen = constants[unit][name]
+                    if engine.leaky:
+                        chosen = Mux(value[-1], constants[unit][f"leak_{name}"], chosen)
+                    m.d.comb += getattr(rescale, name).eq(chosen)
                 m.d.comb += [
                     rescale.value.eq(value),
-                    rescale.shift.eq(constants[unit].shift),
-                    rescale.fraction.eq(constants[unit].fraction),
                     rescale.high.eq(op.high),
                     rescale.signed.eq(signed_output),
                 ]

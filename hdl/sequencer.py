@@ -13,7 +13,9 @@ from polyplus.hdl.parts import Unit, below, delayed, loop, register, struct
 # A step ends a sum when `last` is set. The other marks count only then.
 MARKS = data.StructLayout({"valid": 1, "last": 1, "last_pass": 1, "last_in_pool": 1, "final": 1})
 
-_LOOPS = ("taps", "kernel_rows", "passes", "pool_columns", "pool_rows", "columns", "rows")
+# Innermost first. `words` and `maps` exist only with the `gather` option.
+_SUM_LOOPS = ("words", "taps", "kernel_rows", "maps")
+_OUTPUT_LOOPS = ("passes", "pool_columns", "pool_rows", "columns", "rows")
 
 
 def read(engine: Engine) -> data.StructLayout:
@@ -52,13 +54,14 @@ class Sequencer(Unit):
         turns: dict[str, Value] = {}
         ends: dict[str, Value] = {}
         turn: Value = Const(1)
-        for name in _LOOPS:
+        sum_loops = [name for name in _SUM_LOOPS if name in op.shape().members]
+        for name in (*sum_loops, *_OUTPUT_LOOPS):
             turns[name] = turn
             turn = ends[name] = turn & loop(m, op[name], turn=turn, restart=~active, name=name)
         m.d.sync += active.eq(self.start | active & ~ends["rows"])
 
         marks = Cat(
-            active, *(ends[name] for name in ("kernel_rows", "passes", "pool_rows", "rows"))
+            active, *(ends[name] for name in (sum_loops[-1], "passes", "pool_rows", "rows"))
         )
         latency = pipeline.address_latency(self.engine)
         m.d.comb += self.next_marks.eq(delayed(m, marks, latency - 1, "marks", reset=True))
@@ -66,7 +69,7 @@ class Sequencer(Unit):
 
         def offset(name: str, step: Value, bits: int) -> Value:
             """What one loop has added so far."""
-            bits = min(bits, len(step) + len(op[name]) - 1)
+            bits = min(bits, len(step) + max(1, len(op[name]) - 1))
             total = Signal(bits, name=f"{name}_offset", reset_less=True)
             with m.If(turns[name] | ~active):
                 m.d.sync += total.eq(Mux(ends[name] | ~active, 0, total + step))
@@ -83,15 +86,22 @@ class Sequencer(Unit):
             op.first_column,
             {"taps": op.tap_step, "pool_columns": op.pool_column_step, "columns": op.column_step},
         )
+        row_step = op.kernel_row_step if self.engine.gather else op.row_words
         row = position(
             "row",
             op.first_row,
-            {"kernel_rows": op.row_words, "pool_rows": op.pool_row_step, "rows": op.row_step},
+            {"kernel_rows": row_step, "pool_rows": op.pool_row_step, "rows": op.row_step},
         )
-        self._locate(m, column, row)
+        source = op.source
+        if self.engine.gather:  # These loops move within a pixel, so no border can stop them.
+            bits = len(source)
+            within = offset("words", Const(1), bits) + offset("maps", op.map_step, bits)
+            source += register(m, within, "within_pixel", bits)
+            source = delayed(m, source[:bits], latency - 2, "source")
+        self._locate(m, column, row, source)
         return EnableInserter(self.advance)(m)
 
-    def _locate(self, m: Module, column: Value, row: Value) -> None:
+    def _locate(self, m: Module, column: Value, row: Value, source: Value) -> None:
         """A position before the map's start has wrapped around, so it too is past the end."""
         op, bits = self.instruction, self.engine.map_address_bits
         band_bits = isa.band_bits(self.engine)
@@ -104,7 +114,7 @@ class Sequencer(Unit):
 
         in_row = register(m, below(column, op.row_words), "in_row")
         before_end = register(m, below(row, op.end_row), "before_end")
-        m.d.sync += self.read.address.eq(register(m, row + column, "offset", bits) + op.source)
+        m.d.sync += self.read.address.eq(register(m, row + column, "offset", bits) + source)
         if not band_bits:
             m.d.sync += self.read.inside.eq(in_row & before_end)
             return

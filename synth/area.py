@@ -88,6 +88,7 @@ def features(chip: Chip, engine: Engine) -> dict[str, float]:
         "signed_lane_bits": engine.lanes * engine.weight_bits * engine.signed,
         "accumulator_bits": sums * engine.acc_bits,
         "output_bits": units * (engine.sum_bits + 2 * engine.act_bits),
+        "leaky_outputs": units * engine.leaky,
         "signed_outputs": units * engine.act_bits * engine.signed,
         "generator_lanes": engine.load_rate * bool(engine.exponents),
         "map_bits": engine.pixels * engine.map_word_bits * engine.pixels.bit_length(),

@@ -25,6 +25,7 @@ _RANGES = {
     "map_words": (64, 65536),
     "model_words": (256, 1 << 20),
 }
+FLAGS = ("signed", "leaky", "gather", "registered_reads")
 _POWERS_OF_TWO = ("pixels", "channels", "outputs", "load_rate", "tile_rows")
 
 
@@ -46,6 +47,8 @@ class Engine:
     map_words: int = 16384  # For each pixel's bank.
     model_words: int = 32768
     signed: bool = False  # Whether activations may be negative.
+    leaky: bool = False  # Leaky ReLU. It needs `signed`.
+    gather: bool = False  # Dilation, groups, and layers that read two maps.
     registered_reads: bool = False  # A register after each large memory, for a faster clock.
     exponents: tuple[float, ...] = DEFAULT_EXPONENTS  # Four, or none for no generator.
 
@@ -59,9 +62,10 @@ class Engine:
             if name in _POWERS_OF_TWO and value.bit_count() != 1:
                 raise PolyplusError(f"{name} must be a power of two: {value}")
         rules = {
-            "signed and registered_reads must be true or false": (
-                type(self.signed) is type(self.registered_reads) is bool
+            f"{', '.join(FLAGS)} must be true or false": all(
+                type(getattr(self, name)) is bool for name in FLAGS
             ),
+            "leaky needs signed": self.signed or not self.leaky,
             "exponents must be four numbers from -8 to 8, or none": (
                 type(self.exponents) is tuple
                 and len(self.exponents) in (0, 4)

@@ -69,6 +69,7 @@ def _sized(network: Network, board: Board) -> Iterator[Candidate]:
     generated = [layer.filters for layer in network.layers if isinstance(layer.filters, FanOut)]
     # Widths that one shape needs, every shape does. Sizes of memories count words, so they vary.
     widths: dict[str, Any] = {"act_bits": 2, "weight_bits": 2, "stored_bits": 4, "signed": False}
+    widths |= {"leaky": False, "gather": False}
     widths |= {"acc_bits": 12, "sum_bits": 12}
     exponents = generated[0].exponents if generated else ()
     stored = sum(layer.stored_weights for layer in network.layers)

@@ -37,6 +37,7 @@ class Field:
 
 
 Layout = dict[str, Field]
+Fields = dict[str, int]
 
 
 def _count(most: int, meaning: str) -> Field:
@@ -111,6 +112,14 @@ def instruction(engine: Engine) -> Layout:
             "first_band": Field(band_bits(engine) + 2, "band of row 0", Kind.WRAPPING),
             "last_band": Field(engine.pixels.bit_length(), "whole bands in the input"),
         }
+    if engine.gather:
+        layout |= {
+            "words": _count(engine.tile_rows, "words in a tap"),
+            "maps": _count(2, "maps to read"),
+            "map_step": Field(address, "words from one map to the other", Kind.WRAPPING),
+            "tap_step": Field(row, "words between taps"),
+            "kernel_row_step": Field(address, "words between kernel rows"),
+        }
     if engine.signed:
         layout |= {
             "signed_input": Field(1, "the input is signed"),
@@ -120,11 +129,12 @@ def instruction(engine: Engine) -> Layout:
 
 
 def output_constants(engine: Engine) -> Layout:
-    return {
-        "bias": Field(engine.sum_bits, "bias", Kind.WRAPPING),
+    rescale = {
         "shift": Field((engine.sum_bits - 1).bit_length(), "shift of a rescale"),
         "fraction": Field(SCALE_BITS, "multiplier, less its leading one"),
     }
+    leak = {f"leak_{name}": field for name, field in rescale.items() if engine.leaky}
+    return {"bias": Field(engine.sum_bits, "bias", Kind.WRAPPING), **rescale, **leak}
 
 
 def descriptor(engine: Engine) -> Layout:

@@ -52,24 +52,42 @@ class Format:
         return -self.high if self.signed else 0
 
 
+class Leak(NamedTuple):
+    multipliers: Ints  # 8 to 15.
+    shifts: Ints
+
+
+class Role(StrEnum):
+    """What a layer of fixed weights stands for. Its work does not count as operations."""
+
+    ADD = "add"
+    CONCAT = "concat"
+    POOL = "pool"
+    COPY = "copy"
+
+
 @dataclass(frozen=True, eq=False)
 class Rescale:
     """Scales each filter's biased sum `v` by `multiplier / 8 · 2^-shift`, then saturates it.
 
     With `t = (sgn(multiplier)·v << 4) >> shift`, the result is `(t·|multiplier|) >> 7`, clipped to
-    the format. An unsigned format is thus a ReLU. Both shifts round down.
+    the format. An unsigned format is thus a ReLU. Both shifts round down. Where `t` would be
+    negative, a `leak` gives the multiplier's size and the shift: a leaky ReLU.
     """
 
     multipliers: Ints  # 8 to 15, or -8 to -15.
     shifts: Ints  # 0 or more.
     format: Format
+    leak: Leak | None = None  # For a signed format only.
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
     """A convolution, a bias, a rescale and a max pool, in that order.
 
-    A dense layer is a convolution whose kernel covers its whole input.
+    A dense layer is a convolution whose kernel covers its whole input. A layer with two sources
+    reads them as one map, the first one's channels first; they have the same height, width and
+    signedness. Only stored filters may have groups or two sources, and not both.
     """
 
     name: str
@@ -82,6 +100,12 @@ class Layer:
     padding: tuple[int, int, int, int] = (0, 0, 0, 0)  # Top, bottom, left, right.
     pool: tuple[int, int] = (1, 1)
     pool_stride: tuple[int, int] = (1, 1)
+    dilation: tuple[int, int] = (1, 1)
+    groups: int = 1
+    sources: tuple[
+        int, ...
+    ] = ()  # Map 0 is the input and map n + 1 is layer n's. Default: the last.
+    role: Role | None = None
 
     @cached_property
     def weights(self) -> Ints:
@@ -99,7 +123,8 @@ class Layer:
         sizes = []
         for axis in (0, 1):
             padded = source[1 + axis] + sum(self.padding[2 * axis : 2 * axis + 2])
-            convolved = (padded - self.weights.shape[2 + axis]) // self.stride[axis] + 1
+            reach = (self.weights.shape[2 + axis] - 1) * self.dilation[axis] + 1
+            convolved = (padded - reach) // self.stride[axis] + 1
             sizes.append((convolved - self.pool[axis]) // self.pool_stride[axis] + 1)
         return Shape(len(self.biases), *sizes)
 
@@ -107,9 +132,11 @@ class Layer:
         """One per ⊕ or multiply-accumulate, padded taps included, of each sum a pool looks at."""
         sums = prod(
             min(size * window, (size - 1) * step + window)
-            for size, window, step in zip(self.output_shape(source)[1:], self.pool, self.pool_stride)
+            for size, window, step in zip(
+                self.output_shape(source)[1:], self.pool, self.pool_stride
+            )
         )
-        return sums * self.weights.size
+        return 0 if self.role else sums * self.weights.size
 
 
 @dataclass(frozen=True)
@@ -156,7 +183,7 @@ class Input:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """A chain of layers. A score is the last layer's integer times its channel's output step."""
+    """Layers in running order. A score is the last layer's integer times its channel's output step."""
 
     input: Input
     layers: tuple[Layer, ...]
@@ -164,16 +191,32 @@ class Network:
     classes: tuple[str, ...] = ()
 
     @cached_property
+    def sources(self) -> tuple[tuple[int, ...], ...]:
+        """The maps that each layer reads."""
+        return tuple(layer.sources or (n,) for n, layer in enumerate(self.layers))
+
+    @cached_property
     def shapes(self) -> tuple[Shape, ...]:
-        """The shape of the coded input, then of each layer's output."""
+        """The shape of each map: the coded input, then each layer's output."""
         shapes = [self.input.coded_shape]
-        for layer in self.layers:
-            shapes.append(layer.output_shape(shapes[-1]))
+        for layer, sources in zip(self.layers, self.sources):
+            shapes.append(layer.output_shape(shapes[sources[0]]))
         return tuple(shapes)
+
+    @cached_property
+    def input_formats(self) -> tuple[Format, ...]:
+        """For each layer, a format that holds every value that it reads."""
+        maps = [self.input.format, *(each.rescale and each.rescale.format for each in self.layers)]
+        read = ([format for n in sources if (format := maps[n])] for sources in self.sources)
+        return tuple(max(formats, key=lambda format: format.bits) for formats in read)
+
+    @property
+    def layer_ops(self) -> list[int]:
+        return [each.ops(self.shapes[read[0]]) for each, read in zip(self.layers, self.sources)]
 
     @property
     def ops(self) -> int:
-        return sum(layer.ops(shape) for layer, shape in zip(self.layers, self.shapes))
+        return sum(self.layer_ops)
 
     def scores(self, outputs: Ints) -> NDArray[np.float32]:
         """Floats for a batch of the last layer's integers; batch × channels if its map is 1 × 1."""

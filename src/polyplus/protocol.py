@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polyplus.engine import Engine
+from polyplus.engine import FLAGS, Engine
 from polyplus.errors import PolyplusError
 from polyplus.program import Bits, Span
 
@@ -51,7 +51,7 @@ _SIZES = {
     "model_words": 21,
 }
 _EXPONENTS = {f"exponent{index}": 15 for index in range(4)}
-_FLAGS = {"signed": 1, "registered_reads": 1}
+_FLAGS = dict.fromkeys(FLAGS, 1)
 IDENTITY = {"version": 8, "clock_khz": 20, **_SIZES, **_FLAGS, "generator": 1, **_EXPONENTS}
 
 HEADER_BITS = sum(HEADER.values())

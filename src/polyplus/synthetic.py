@@ -8,7 +8,7 @@ import numpy as np
 
 from polyplus import fanout
 from polyplus.fanout import FanOut, Ints
-from polyplus.network import Format, Input, Layer, Network, Operator, Rescale, Shape
+from polyplus.network import Format, Input, Layer, Leak, Network, Operator, Rescale, Role, Shape
 
 _FOUR_BITS = Format(4)
 
@@ -27,10 +27,17 @@ class Spec:
     pool: tuple[int, int] = (1, 1)
     pool_stride: tuple[int, int] = (1, 1)
     output: Format | None = _FOUR_BITS
+    dilation: tuple[int, int] = (1, 1)
+    groups: int = 1
+    sources: tuple[int, ...] = ()
+    leaky: bool = False
+    role: Role | None = None  # With `Role.ADD`, filter f adds channel f of its two sources.
 
 
 def _filters(rng: np.random.Generator, spec: Spec, source: Shape) -> Ints | FanOut:
-    size = (source.channels, *(spec.kernel or source[1:]))
+    if spec.role is Role.ADD:
+        return np.tile(np.eye(spec.filters, dtype=np.int64), 2)[..., None, None]
+    size = (source.channels // spec.groups, *(spec.kernel or source[1:]))
     if not spec.fan_out:
         limit = Format(spec.weight_bits, signed=True).high
         weights = rng.integers(-limit, limit + 1, (spec.filters, *size))
@@ -61,6 +68,10 @@ def _layer(rng: np.random.Generator, name: str, spec: Spec, source: Shape, input
         spec.padding,
         spec.pool,
         spec.pool_stride,
+        spec.dilation,
+        spec.groups,
+        spec.sources,
+        spec.role,
     )
     weights = layer.weights.reshape(spec.filters, -1)
     slopes = weights if spec.operator is Operator.DOT else np.sign(weights)
@@ -71,7 +82,8 @@ def _layer(rng: np.random.Generator, name: str, spec: Spec, source: Shape, input
         return replace(layer, biases=biases)
     multipliers = rng.integers(8, 16, spec.filters) * rng.choice([-1, 1], spec.filters)
     shifts = np.rint(np.log2(2 * spread / spec.output.high)).clip(0).astype(np.int64)
-    return replace(layer, biases=biases, rescale=Rescale(multipliers, shifts, spec.output))
+    leak = Leak(rng.permutation(abs(multipliers)), shifts + 1) if spec.leaky else None
+    return replace(layer, biases=biases, rescale=Rescale(multipliers, shifts, spec.output, leak))
 
 
 def network(
@@ -79,8 +91,10 @@ def network(
 ) -> Network:
     rng = np.random.default_rng(seed)
     taken = Input(shape, inputs, 1.0, (0.0,) * shape.channels, (1.0,) * shape.channels)
-    layers = []
+    layers, maps = [], [(shape, inputs)]
     for n, spec in enumerate(specs):
-        layers.append(_layer(rng, f"layer{n}", spec, shape, inputs))
-        shape, inputs = layers[-1].output_shape(shape), spec.output or inputs
-    return Network(taken, tuple(layers), np.ones(shape.channels, np.float32))
+        shapes, formats = zip(*(maps[source] for source in spec.sources or (n,)))
+        joined = shapes[0]._replace(channels=sum(each.channels for each in shapes))
+        layers.append(_layer(rng, f"layer{n}", spec, joined, formats[0]))
+        maps.append((layers[-1].output_shape(joined), spec.output or inputs))
+    return Network(taken, tuple(layers), np.ones(specs[-1].filters, np.float32))

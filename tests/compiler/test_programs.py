@@ -1,5 +1,4 @@
 from dataclasses import replace
-from itertools import pairwise
 
 import pytest
 from networks import SMALL, random_network
@@ -11,17 +10,20 @@ from polyplus.engine import Engine
 
 @pytest.mark.parametrize("pixels", [1, 2, 4, 8])
 @pytest.mark.parametrize("seed", range(20))
-def test_live_maps_do_not_overlap_and_every_row_has_a_bank(seed, pixels):
-    engine = replace(SMALL, pixels=pixels)
+def test_maps_stay_whole_until_read_and_their_bands_line_up(seed, pixels):
+    engine = replace(SMALL, pixels=pixels, gather=True)
     program = compile_network(random_network(seed, engine), engine)
-    for layouts in [*pairwise(program.maps), *((program.feed.layout, m) for m in program.maps)]:
-        low, high = sorted(layouts, key=lambda layout: layout.address)
-        assert low.address + low.bank_words <= high.address <= engine.map_words - high.bank_words
-        assert all(len(layout.spans) <= pixels for layout in layouts)
-    layouts = pairwise([program.feed.layout, *program.maps])
-    for layer, (source, target) in zip(program.network.layers, layouts):
-        step = layer.stride[0] * layer.pool_stride[0]
-        assert len(target.spans) == 1 or source.band_rows == target.band_rows * step
+    maps, network = [program.feed.layout, *program.maps], program.network
+    for n, (layer, sources) in enumerate(zip(network.layers, network.sources), 1):
+        assert len(maps[n].spans) <= pixels
+        for source in sources:
+            step = layer.stride[0] * layer.pool_stride[0]
+            assert len(maps[n].spans) == 1 or maps[source].band_rows == maps[n].band_rows * step
+        for source in {0, *sources}:
+            for later in maps[source + 1 : n + 1]:
+                low, high = sorted((maps[source], later), key=lambda layout: layout.address)
+                assert low.address + low.bank_words <= high.address
+                assert high.address + high.bank_words <= engine.map_words
 
 
 def test_mnist_stores_a_third_of_its_generated_layers():

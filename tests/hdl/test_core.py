@@ -15,11 +15,21 @@ from polyplus.synthetic import Spec
 
 BANKED = replace(SMALL, pixels=4, load_rate=4, map_words=512, registered_reads=True)
 WIDE = replace(
-    SMALL, act_bits=8, weight_bits=6, stored_bits=8, acc_bits=18, sum_bits=24, signed=True, pixels=2
+    SMALL,
+    act_bits=8,
+    weight_bits=6,
+    stored_bits=8,
+    acc_bits=18,
+    sum_bits=24,
+    signed=True,
+    pixels=2,
+    leaky=True,
+    gather=True,
 )
 ENGINES = {"small": SMALL, "banked": BANKED, "wide": WIDE, "default": Engine()}
 OTHERS = {
     "tiny": Engine(2, 2, 2, 1, 1, act_bits=8, weight_bits=2, map_words=2048, model_words=8192),
+    "gather": replace(SMALL, gather=True, filters=8),
     "no generator": replace(SMALL, filters=12, exponents=(), weight_bits=4),
     "narrow": Engine(channels=8, filters=8, outputs=1, load_rate=8, act_bits=2, signed=True),
     "eight banks": Engine(8, 8, 8, 2, 2, map_words=300, registered_reads=True),

@@ -38,7 +38,9 @@ def _engines(board: Board, seed: int) -> Iterator[Engine]:
                 tile_rows=pick((128, 256, 512)),
                 map_words=pick((512, 2048, 4096)),
                 model_words=pick((2048, 8192, 16384)),
-                signed=pick((False, False, True)),
+                signed=(signed := pick((False, False, True))),
+                leaky=signed and pick((False, True)),
+                gather=pick((False, True)),
                 registered_reads=pick((False, True)),
                 exponents=pick(((), DEFAULT_EXPONENTS, DEFAULT_EXPONENTS)),
             )

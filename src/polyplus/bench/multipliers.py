@@ -17,7 +17,7 @@ from polyplus.synth.build import build
 from polyplus.synth.pll import Ice40Pll
 from polyplus.synthetic import Spec
 
-_SEEDS = 3
+_SEEDS = 2
 _UNREACHABLE_MHZ = 60  # So that every design is pushed equally hard, with every seed.
 
 

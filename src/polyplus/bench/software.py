@@ -30,7 +30,7 @@ def accuracy(_: Sequence[Board]) -> Table:
     for name in model_file.bundled():
         network = model_file.load(name)
         batch, labels = datasets.held_out(name.removesuffix("-best"), network)
-        ops = [layer.ops(shape) for layer, shape in zip(network.layers, network.shapes)]
+        ops = network.layer_ops
         oplus = sum(n for n, layer in zip(ops, network.layers) if layer.operator is Operator.OPLUS)
         rows.append(
             {

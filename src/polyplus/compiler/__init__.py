@@ -2,8 +2,9 @@
 
 from polyplus.compiler.assembly import assemble
 from polyplus.compiler.layout import place_maps
-from polyplus.compiler.lowering import LoweredLayer, Source
+from polyplus.compiler.lowering import LoweredLayer
 from polyplus.compiler.schedule import layer_costs, schedule, total_cycles
+from polyplus.compiler.weights import Source
 from polyplus.engine import Engine
 from polyplus.network import Network
 from polyplus.program import Program
@@ -12,16 +13,20 @@ from polyplus.program import Program
 def compile_network(network: Network, engine: Engine) -> Program:
     """Raises `DoesNotFit`, naming the layer, unless the engine is exact on every possible input."""
     feed, maps = place_maps(network, engine)
-    source = Source.of_input(feed, network.input.format)
     layers = []
-    for layer, target in zip(network.layers, maps):
+    for layer, read, values, target in zip(
+        network.layers, network.sources, network.input_formats, maps
+    ):
+        layouts = tuple([feed.layout, *maps][n] for n in read)
+        source = Source(layouts, values, layouts[0].pixel_words * engine.channels)
+        if read == (0,):
+            source = Source(layouts, values, feed.channels, feed.margins[0])
         layers.append(LoweredLayer(layer, source, target, engine))
-        if layer.rescale:
-            source = Source.of_map(target, layer.rescale.format)
 
     instructions = schedule(layers, engine)
+    readers = [layer for layer, read in zip(layers, network.sources) if 0 in read]
     frees_input = max(
-        n for n, each in enumerate(instructions) if each.run and each.run.layer is layers[0]
+        n for n, each in enumerate(instructions) if each.run and each.run.layer in readers
     )
     return Program(
         network=network,
@@ -30,6 +35,6 @@ def compile_network(network: Network, engine: Engine) -> Program:
         feed=feed,
         maps=tuple(maps),
         writes=tuple(each.pixels * sum(map(each.written_words, each.tiles)) for each in layers),
-        layers=layer_costs(layers, network.shapes, instructions, engine),
+        layers=layer_costs(layers, network.layer_ops, instructions, engine),
         input_cycles=total_cycles(instructions[: frees_input + 1], engine),
     )

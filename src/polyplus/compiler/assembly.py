@@ -5,10 +5,11 @@ from collections import Counter
 import numpy as np
 
 from polyplus import isa
-from polyplus.compiler.lowering import Fields, LoweredLayer
+from polyplus.compiler.lowering import LoweredLayer
 from polyplus.compiler.schedule import Instruction
 from polyplus.engine import Engine
 from polyplus.errors import DoesNotFit
+from polyplus.isa import Fields
 from polyplus.program import Bits, to_bits
 
 
@@ -64,8 +65,7 @@ def assemble(
             descriptors = load.layer.descriptors(load.tile, addresses[load.layer])
             parts += [record(descriptor_layout, each, load.layer.where) for each in descriptors]
 
-    for layer in layers:
-        stored = layer.weights.stored.ravel()
+    for stored in (block.stored.ravel() for layer in layers for block in layer.blocks):
         parts.append(
             to_bits(abs(stored) | (stored < 0) << engine.stored_bits - 1, engine.stored_bits)
         )

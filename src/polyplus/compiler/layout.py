@@ -3,6 +3,7 @@
 from dataclasses import replace
 from math import ceil
 
+from polyplus.compiler.bands import band_rows
 from polyplus.engine import Engine
 from polyplus.errors import DoesNotFit
 from polyplus.fanout import FanOut
@@ -12,31 +13,15 @@ from polyplus.program import InputFeed, MapLayout
 MIN_WORD_BITS = 4  # Narrower words would come off the line faster than the host's slots take them.
 
 
-def band_rows(network: Network, banks: int) -> list[int]:
-    """The rows of each map that one bank holds.
-
-    Pixel p computes band p of a layer's output. All banks are read at one address, so the input's
-    bands must be a whole stride taller, unless the output has a single band.
-    """
-    heights = [shape.height for shape in network.shapes]
-    steps = [layer.stride[0] * layer.pool_stride[0] for layer in network.layers]
-
-    def chain(last: int) -> list[int]:
-        """For the maps up to `last`, whose own bands are free."""
-        if last < 0:
-            return []
-        rows = ceil(heights[last] / banks)
-        while rows < heights[last]:
-            bands = [rows]
-            for step in reversed(steps[:last]):
-                bands.insert(0, bands[0] * step)
-            if all(banks * band >= height for band, height in zip(bands, heights)):
-                single = max((n for n in range(last) if bands[n] >= heights[n]), default=0)
-                return chain(single - 1) + bands[single:]
-            rows += 1
-        return chain(last - 1) + [heights[last]]
-
-    return chain(len(steps))
+def _pixel_words(network: Network, engine: Engine) -> list[int]:
+    """Two maps that one layer reads share their addressing, so the narrower one is padded."""
+    words = [ceil(shape.channels / engine.channels) for shape in network.shapes]
+    pairs = [sources for sources in network.sources if len(sources) == 2]
+    for first, second in pairs * len(pairs):
+        words[first] = words[second] = max(words[first], words[second])
+    if network.layers[-1].rescale is None:
+        words[-1] = ceil(network.shapes[-1].channels / engine.outputs)
+    return words
 
 
 def _slot(where: str, values: Format, engine: Engine) -> Format:
@@ -49,12 +34,13 @@ def _slot(where: str, values: Format, engine: Engine) -> Format:
     return Format(engine.act_bits, values.signed)
 
 
-def _feed(network: Network, engine: Engine, rows: int) -> InputFeed:
+def _feed(network: Network, engine: Engine, words: int, rows: int) -> InputFeed:
     first, shape = network.layers[0], network.shapes[0]
     channels = max(shape.channels, ceil(MIN_WORD_BITS / engine.act_bits))
-    words = ceil(channels / engine.channels)
-    # The generator's weights follow the channels, so only stored ones can follow a packed word.
-    if words > 1 or isinstance(first.filters, FanOut):
+    # Only one layer's stored weights can be arranged to follow a packed word.
+    alone = [n for sources in network.sources for n in sources].count(0) == 1
+    plain = first.groups == 1 and first.dilation == (1, 1) and not isinstance(first.filters, FanOut)
+    if words > 1 or not (alone and plain):
         channels = words * engine.channels
     margins = first.padding[2:] if 2 * channels <= engine.channels else (0, 0)
     shape = shape._replace(width=shape.width + sum(margins))
@@ -64,25 +50,34 @@ def _feed(network: Network, engine: Engine, rows: int) -> InputFeed:
     )
 
 
+def _free_address(live: list[MapLayout], words: int, top: bool, engine: Engine) -> int | None:
+    """The highest or the lowest place for a map."""
+    edges = sorted((layout.address, layout.address + layout.bank_words) for layout in live)
+    gaps = zip([end for _, end in edges], [*(start for start, _ in edges[1:]), engine.map_words])
+    places = [end - words if top else start for start, end in gaps if end - start >= words]
+    return (max if top else min)(places, default=None)
+
+
 def place_maps(network: Network, engine: Engine) -> tuple[InputFeed, list[MapLayout]]:
     """The input keeps the lowest words to itself, so that the next one can arrive during a run.
-    The other maps take turns at the two ends of the rest."""
-    bands = band_rows(network, engine.pixels)
-    feed = _feed(network, engine, bands[0])
-    reserved = feed.layout.bank_words
+    The other maps take turns at the two ends of the rest, until their last reader is done."""
+    bands, words = band_rows(network, engine.pixels), _pixel_words(network, engine)
+    feed = _feed(network, engine, words[0], bands[0])
+    last_read = {n: reader for reader, sources in enumerate(network.sources) for n in sources}
     maps: list[MapLayout] = []
-    for layer, shape, rows in zip(network.layers, network.shapes[1:], bands[1:]):
+    for n, layer in enumerate(network.layers):
         where = f"layer {layer.name}"
         if layer.rescale is None:
             slot, slots = Format(engine.sum_bits, signed=True), engine.outputs
         else:
             slot, slots = _slot(where, layer.rescale.format, engine), engine.channels
-        layout = MapLayout(engine, shape, slot, slots, ceil(shape.channels / slots), rows)
-        needed = reserved + layout.bank_words + (maps[-1].bank_words if maps else 0)
-        if needed > engine.map_words:
+        layout = MapLayout(engine, network.shapes[n + 1], slot, slots, words[n + 1], bands[n + 1])
+        live = [feed.layout, *(each for k, each in enumerate(maps, 1) if last_read.get(k, 0) >= n)]
+        address = _free_address(live, layout.bank_words, n % 2 == 1, engine)
+        if address is None:
+            needed = max(sum(each.bank_words for each in [*live, layout]), engine.map_words + 1)
             raise DoesNotFit(
                 where, "words of map memory", needed, engine.map_words, map_words=needed
             )
-        address = engine.map_words - layout.bank_words if len(maps) % 2 else reserved
         maps.append(replace(layout, address=address))
     return feed, maps

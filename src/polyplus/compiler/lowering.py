@@ -1,6 +1,6 @@
 """Turns one layer's tiles into the fields of instructions and descriptors."""
 
-from dataclasses import dataclass
+from itertools import accumulate
 from math import ceil, prod
 
 import numpy as np
@@ -8,67 +8,64 @@ import numpy as np
 from polyplus import fanout, isa
 from polyplus.compiler import timing, weights
 from polyplus.compiler.tiling import Tile, cut
+from polyplus.compiler.walk import Walk
 from polyplus.engine import Engine
 from polyplus.errors import DoesNotFit
 from polyplus.fanout import FanOut, Ints
+from polyplus.isa import Fields
 from polyplus.network import SCALE_BITS, Format, Layer, Operator
-from polyplus.program import InputFeed, MapLayout
-
-Fields = dict[str, int]
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """The map that a layer reads."""
-
-    layout: MapLayout
-    values: Format
-    channels: int  # In a pixel, with the zeros that pad them.
-    left_margin: int = 0  # Padding that the map already holds.
-
-    @classmethod
-    def of_input(cls, feed: InputFeed, values: Format) -> "Source":
-        return cls(feed.layout, values, feed.channels, feed.margins[0])
-
-    @classmethod
-    def of_map(cls, layout: MapLayout, values: Format) -> "Source":
-        return cls(layout, values, layout.pixel_words * layout.slots)
+from polyplus.program import MapLayout
 
 
 class LoweredLayer:
     """A layer that is proved to fit the array, from one map to another."""
 
-    def __init__(self, layer: Layer, source: Source, target: MapLayout, engine: Engine) -> None:
+    def __init__(
+        self, layer: Layer, source: weights.Source, target: MapLayout, engine: Engine
+    ) -> None:
         self.layer, self.source, self.target, self.engine = layer, source, target, engine
         self.where = f"layer {layer.name}"
-        self.packing = weights.Packing(source.channels, engine.channels)
-        self.weights = weights.prepare(layer, self.packing, engine)
-        self.output_rows = min(target.band_rows, target.shape.height)
-        self.pixels = self.output_rows * target.shape.width
+        self.walk = Walk(layer, source, target, engine)
+        self.pixels = self.walk.output_rows * target.shape.width
+        self.blocks = weights.prepare(layer, source, engine)
         dense = self.pixels * prod(layer.pool) == 1
-        pixel_words = source.layout.pixel_words
-        self.tiles = cut(self.where, self.weights, source.values, pixel_words, dense, engine)
-        self.biases = self._biases()
+        self.tiles = [
+            tile
+            for block in self.blocks
+            for tile in cut(self.where, block, source.values, dense, engine)
+        ]
+        self.constants = {"bias": np.concatenate([self._biases(block) for block in self.blocks])}
+        self.constants |= self._rescale()
+        sizes = (block.stored.size // engine.load_rate for block in self.blocks)
+        *starts, self.stored_words = accumulate(sizes, initial=0)
+        self._starts = dict(zip(self.blocks, starts))
 
-    def _biases(self) -> Ints:
-        prepared, inputs, engine = self.weights, self.source.values, self.engine
-        biases: Ints = self.layer.biases * prepared.signs
-        least, greatest = weights.sum_range(prepared.values, not prepared.planes, inputs)
+    def _biases(self, block: weights.Weights) -> Ints:
+        inputs, engine = self.source.values, self.engine
+        biases: Ints = (self.layer.biases * weights.signs(self.layer))[block.filters]
+        least, greatest = weights.sum_range(block.values, not block.planes, inputs)
         bits = int(max(0, ~(least + biases).min(), (greatest + biases).max())).bit_length() + 1
         if bits > engine.sum_bits:
             raise DoesNotFit(self.where, "bits of a sum", bits, engine.sum_bits, sum_bits=bits)
-        shift = int(self.layer.rescale.shifts.max()) if self.layer.rescale else 0
-        if shift >= (shifts := 1 << isa.output_constants(engine)["shift"].bits):
-            raise DoesNotFit(
-                self.where, "shift of a rescale", shift, shifts - 1, sum_bits=shifts + 1
-            )
-        for index in range(max(1, prepared.planes)):
-            biases = biases - (weights.excess(prepared.plane(index), inputs, engine) << index)
+        for index in range(max(1, block.planes)):
+            biases = biases - (weights.excess(block.plane(index), inputs, engine) << index)
         return biases
 
-    @property
-    def stored_words(self) -> int:
-        return self.weights.stored.size // self.engine.load_rate
+    def _rescale(self) -> dict[str, Ints]:
+        rescale, engine = self.layer.rescale, self.engine
+        if rescale is None:
+            return {}
+        if rescale.leak and not engine.leaky:
+            raise DoesNotFit(self.where, "leaky ReLU", "the option leaky", "none", leaky=True)
+        slopes = {"": rescale, "leak_": rescale.leak or rescale} if engine.leaky else {"": rescale}
+        shifts, constants = 1 << isa.output_constants(engine)["shift"].bits, {}
+        for prefix, slope in slopes.items():
+            if (shift := int(slope.shifts.max())) >= shifts:
+                what = "shift of a rescale"
+                raise DoesNotFit(self.where, what, shift, shifts - 1, sum_bits=shifts + 1)
+            constants[f"{prefix}shift"] = slope.shifts
+            constants[f"{prefix}fraction"] = abs(slope.multipliers) - (1 << SCALE_BITS)
+        return constants
 
     def written_words(self, tile: Tile) -> int:
         """For each pixel."""
@@ -88,7 +85,6 @@ class LoweredLayer:
         fields = {
             "run": True,
             "passes": len(tile.planes),
-            "source": self.source.layout.address,
             "oplus": layer.operator is Operator.OPLUS,
             "resume": tile.resume,
             "double": tile.double,
@@ -100,61 +96,12 @@ class LoweredLayer:
         }
         skip = target.pixel_words - engine.filters // target.slots + 1
         if self.pixels > 1:
-            self._check_range("pixel_skip", abs(skip) * 2)
+            self.walk.check_range("pixel_skip", abs(skip) * 2)
             fields["pixel_skip"] = skip
         if engine.signed:
             fields["signed_input"] = self.source.values.signed
             fields["signed_output"] = target.format.signed
-        return fields | self._column_fields(tile) | self._row_fields(tile)
-
-    def _check_range(self, name: str, reach: int) -> None:
-        field = isa.instruction(self.engine)[name]
-        if reach >= 1 << field.bits:
-            raise DoesNotFit(
-                self.where, f"range of the {field.meaning}", reach, (1 << field.bits) - 1
-            )
-
-    def _loops(self, axis: int, name: str, count: int, unit: int) -> tuple[Fields, int]:
-        """The pool's and the output's loops along one axis, and the most that they add."""
-        pool = self.layer.pool[axis]
-        # A loop of one turn takes no step, so a step too long for its field is no reason to refuse.
-        pool_step = self.layer.stride[axis] * unit * (pool > 1)
-        step = self.layer.stride[axis] * self.layer.pool_stride[axis] * unit * (count > 1)
-        fields = {f"pool_{name}s": pool, f"pool_{name}_step": pool_step}
-        fields |= {f"{name}s": count, f"{name}_step": step}
-        return fields, (pool - 1) * pool_step + (count - 1) * step
-
-    def _column_fields(self, tile: Tile) -> Fields:
-        layout, step = self.source.layout, self.packing.pixels_in_word
-        fields, reach = self._loops(1, "column", self.target.shape.width, layout.pixel_words)
-        # A packed word lies at the last of its pixels.
-        first_pixel = (self.layer.weights.shape[3] - 1) % step
-        first_pixel += self.source.left_margin - self.layer.padding[2]
-        first = first_pixel * layout.pixel_words + tile.taps.start * step
-        reach += first + (len(tile.taps) - 1) * step
-        self._check_range("first_column", max(reach, layout.row_words - first))
-        fields |= {"taps": len(tile.taps), "tap_step": step, "first_column": first}
-        return fields | {"row_words": layout.row_words}
-
-    def _row_fields(self, tile: Tile) -> Fields:
-        layout, row_words = self.source.layout, self.source.layout.row_words
-        fields, reach = self._loops(0, "row", self.output_rows, row_words)
-        reach += (len(tile.kernel_rows) - 1) * row_words
-        first, end = tile.kernel_rows.start - self.layer.padding[0], layout.shape.height
-        if self.engine.pixels == 1:
-            self._check_range(
-                "first_row", max(first * row_words + reach, (end - first) * row_words)
-            )
-        else:
-            first_band, first = divmod(first, layout.band_rows)
-            last_band, end = divmod(end, layout.band_rows)
-            bands = max((first + reach // row_words) // layout.band_rows + 1, abs(first_band))
-            if bands > (most := 1 << isa.band_bits(self.engine)):
-                raise DoesNotFit(self.where, "bands of rows under one kernel", bands, most)
-            fields |= {"first_band": first_band, "last_band": last_band}
-            fields["band_words"] = layout.band_rows * row_words
-        fields |= {"first_row": first * row_words, "end_row": end * row_words}
-        return fields | {"kernel_rows": len(tile.kernel_rows)}
+        return fields | self.walk.fields(tile)
 
     def load_fields(self, tile: Tile) -> Fields:
         layer, parts = self.layer, self.engine.row_parts
@@ -163,7 +110,7 @@ class LoweredLayer:
             "load_filters": len(tile.filters),
             "load_planes": len(tile.planes),
             "load_words": tile.steps * parts,
-            "load_digits": self.weights.planes > 0,
+            "load_digits": tile.weights.planes > 0,
             "top_plane": 1 << tile.planes[-1],
         }
         if isinstance(layer.filters, FanOut):
@@ -171,25 +118,24 @@ class LoweredLayer:
             fields |= {
                 "generate": True,
                 "per_channel": layer.filters.per_channel,
-                "tap_words": min(self.source.layout.pixel_words, tile.steps) * parts,
+                "tap_words": min(tile.weights.tap_words, tile.steps) * parts,
                 "weight_limit": Format(min(bits, self.engine.generated_bits), signed=True).high,
             }
         return fields
 
     def descriptors(self, tile: Tile, address: int) -> list[Fields]:
         """Last filter first. The layer's stored words start at `address`."""
-        filters, rescale, engine = self.layer.filters, self.layer.rescale, self.engine
-        _, height, words, _ = self.weights.stored.shape
+        filters, block, engine = self.layer.filters, tile.weights, self.engine
+        _, height, words, _ = block.stored.shape
         chosen = np.array(tile.filters[::-1])
-        stored = chosen // filters.factor if isinstance(filters, FanOut) else chosen
+        factor = filters.factor if isinstance(filters, FanOut) else 1
+        stored = (chosen - block.filters.start) // factor
         rows = (stored * height + tile.kernel_rows.start) * words + tile.taps.start
-        columns = {"bias": self.biases[chosen], "address": address + rows * engine.row_parts}
-        if rescale:
-            columns["shift"] = rescale.shifts[chosen]
-            columns["fraction"] = abs(rescale.multipliers[chosen]) - (1 << SCALE_BITS)
+        columns = {name: values[chosen] for name, values in self.constants.items()}
+        columns["address"] = address + self._starts[block] + rows * engine.row_parts
         if isinstance(filters, FanOut):
-            negate, means = self.weights.signs[chosen] < 0, filters.means[chosen]
-            channel = tile.taps.start % self.source.layout.pixel_words * engine.channels
+            negate, means = weights.signs(self.layer)[chosen] < 0, filters.means[chosen]
+            channel = tile.taps.start % block.tap_words * engine.channels
             skipped = fanout.CHOICE_BITS * channel * filters.per_channel
             stream = fanout.pattern_stream(filters.patterns[chosen], skipped + fanout.PATTERN_BITS)
             columns |= {

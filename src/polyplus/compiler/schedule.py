@@ -8,7 +8,6 @@ from polyplus.compiler import timing
 from polyplus.compiler.lowering import LoweredLayer
 from polyplus.compiler.tiling import Tile
 from polyplus.engine import Engine
-from polyplus.network import Shape
 from polyplus.program import LayerCost
 
 
@@ -66,22 +65,22 @@ def total_cycles(instructions: list[Instruction], engine: Engine) -> int:
 
 def layer_costs(
     layers: list[LoweredLayer],
-    shapes: tuple[Shape, ...],
+    ops: list[int],
     instructions: list[Instruction],
     engine: Engine,
 ) -> tuple[LayerCost, ...]:
     spent = _cycles(instructions, engine)
     descriptor_words = isa.words(isa.descriptor(engine), engine)
     costs = []
-    for lowered, shape in zip(layers, shapes):
+    for lowered, count in zip(layers, ops):
         layer = lowered.layer
         descriptors = sum(len(tile.filters) for tile in lowered.tiles)
         words = lowered.stored_words + descriptors * descriptor_words
         costs.append(
             LayerCost(
                 name=layer.name,
-                operator=layer.operator,
-                ops=layer.ops(shape),
+                operator=layer.role or layer.operator,
+                ops=count,
                 weights=layer.weights.size,
                 stored_weights=layer.stored_weights,
                 stored_bits=words * engine.model_word_bits,

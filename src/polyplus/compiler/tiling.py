@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from polyplus.compiler.weights import Weights, excess, sum_range
+from polyplus.compiler.weights import Weights, excess, runs, sum_range
 from polyplus.engine import Engine
 from polyplus.errors import DoesNotFit
 from polyplus.network import Format
@@ -12,9 +12,10 @@ from polyplus.network import Format
 
 @dataclass(frozen=True)
 class Tile:
+    weights: Weights
     filters: range
     planes: range  # Run from the top one down.
-    kernel_rows: range
+    kernel_rows: range  # Of both maps, if there are two.
     taps: range  # Words of a kernel row.
     resume: bool = False
     double: bool = False
@@ -30,21 +31,16 @@ class Tile:
         return len(self.planes) * self.steps
 
 
-def _runs(start: int, stop: int, length: int) -> list[range]:
-    return [range(n, min(n + length, stop)) for n in range(start, stop, length)]
-
-
-def _chunks(weights: Weights, pixel_words: int, steps: int) -> list[tuple[range, range]]:
-    """Parts of a kernel: whole rows, else whole pixels of a row, else words of one pixel."""
-    _, height, words, _ = weights.values.shape
-    if steps >= words:
-        return [(rows, range(words)) for rows in _runs(0, height, steps // words)]
-    if steps >= pixel_words:
-        taps = _runs(0, words, steps - steps % pixel_words)
+def _chunks(weights: Weights, steps: int) -> list[tuple[range, range]]:
+    """Parts of a kernel: whole rows, else whole taps of a row, else words of one tap."""
+    rows, words = (range(size) for size in weights.values.shape[1:3])
+    if steps >= len(words):
+        return [(some, words) for some in runs(rows, steps // len(words))]
+    if steps >= weights.tap_words:
+        taps = runs(words, steps - steps % weights.tap_words)
     else:
-        pixels = _runs(0, words, pixel_words)
-        taps = [run for pixel in pixels for run in _runs(pixel.start, pixel.stop, steps)]
-    return list(product(_runs(0, height, 1), taps))
+        taps = [run for tap in runs(words, weights.tap_words) for run in runs(tap, steps)]
+    return list(product(runs(rows, 1), taps))
 
 
 def _accumulator_bits(
@@ -58,29 +54,29 @@ def _accumulator_bits(
             yield int((greatest + excess(part, inputs, engine)).max()).bit_length()
 
 
-def cut(
-    where: str, weights: Weights, inputs: Format, pixel_words: int, dense: bool, engine: Engine
-) -> list[Tile]:
+def cut(where: str, weights: Weights, inputs: Format, dense: bool, engine: Engine) -> list[Tile]:
     """Only a `dense` layer, with one sum for each filter, can carry a sum from tile to tile."""
-    count, height, words, _ = weights.values.shape
-    groups = _runs(0, count, engine.filters)
+    _, height, words, _ = weights.values.shape
+    groups = runs(weights.filters, engine.filters)
+    dense &= len(weights.starts) == 1
     planes = range(max(1, weights.planes))
     whole = (range(height), range(words))
     rows = len(planes) * height * words
     bits = max(_accumulator_bits(weights, [whole], inputs, engine))
     if rows <= engine.tile_rows and bits <= engine.acc_bits:
-        return [Tile(group, planes, *whole) for group in groups]
+        return [Tile(weights, group, planes, *whole) for group in groups]
     if not dense and rows > engine.tile_rows:
         raise DoesNotFit(where, "rows of tile memory", rows, engine.tile_rows, tile_rows=rows)
 
     steps = engine.tile_rows // 2  # So that the next tile loads while this one runs.
     while dense and steps:
-        chunks = _chunks(weights, pixel_words, steps)
+        chunks = _chunks(weights, steps)
         bits = max(_accumulator_bits(weights, chunks, inputs, engine))
         if bits <= engine.acc_bits:
             parts = list(product(reversed(planes), chunks))
             return [
                 Tile(
+                    weights,
                     group,
                     range(plane, plane + 1),
                     *chunk,

@@ -10,6 +10,7 @@ from polyplus.engine import Engine
 from polyplus.errors import DoesNotFit
 from polyplus.fanout import FanOut, Ints
 from polyplus.network import Format, Layer, Operator
+from polyplus.program import MapLayout
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,33 @@ class Packing:
         return np.pad(rows, ((0, 0), (0, 0), (0, 0), (self.lanes - rows.shape[-1], 0)))
 
 
+@dataclass(frozen=True)
+class Source:
+    """The maps that a layer reads. They are laid out alike, but for their addresses."""
+
+    layouts: tuple[MapLayout, ...]
+    values: Format
+    channels: int  # Slots in a pixel.
+    left_margin: int = 0  # Padding that the map already holds.
+
+
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """Filters with a negative multiplier are negated, so that every rescale is positive."""
+    """Filters that read the same words of a pixel.
 
-    values: Ints  # filters × height × words × lanes
-    stored: Ints  # What model memory holds: the same, or the seeds.
-    signs: Ints
+    Those with a negative multiplier are negated, so that every rescale is positive.
+    """
+
+    filters: range
+    starts: tuple[int, ...]  # The address of the first word that they read in each map.
+    tap_words: int
+    values: Ints  # filters × (maps · height) × (width · tap_words) × lanes
+    seeds: Ints | None
     planes: int  # The binary digits that take a pass each; 0 for ⊕.
+
+    @property
+    def stored(self) -> Ints:
+        return self.values if self.seeds is None else self.seeds
 
     def plane(self, index: int) -> Ints:
         """What the array sees in one pass."""
@@ -52,30 +72,75 @@ class Weights:
         return digits
 
 
-def prepare(layer: Layer, packing: Packing, engine: Engine) -> Weights:
-    where, filters = f"layer {layer.name}", layer.filters
-    signs = np.sign(layer.rescale.multipliers) if layer.rescale else np.ones_like(layer.biases)
-    values = layer.weights
+def signs(layer: Layer) -> Ints:
+    return np.sign(layer.rescale.multipliers) if layer.rescale else np.ones_like(layer.biases)
+
+
+def _planes(layer: Layer, values: Ints, engine: Engine) -> int:
+    digits = max(1, int(abs(values).max()).bit_length())
+    in_lanes = layer.operator is Operator.OPLUS or isinstance(layer.filters, FanOut)
+    width = "weight_bits" if in_lanes else "stored_bits"
+    if digits >= (bits := getattr(engine, width)):
+        where = f"layer {layer.name}"
+        raise DoesNotFit(where, "bits of a weight", digits + 1, bits, **{width: digits + 1})
+    return 0 if layer.operator is Operator.OPLUS else digits
+
+
+def _windowed(
+    layer: Layer, values: Ints, filters: range, source: Source, engine: Engine
+) -> Weights:
+    """Some filters, cut down to the words of each map in which they have a weight."""
+    lanes, stride = engine.channels, source.layouts[0].pixel_words
+    count, depth, *kernel = values.shape
+    spread = np.zeros((len(filters), depth * layer.groups, *kernel), np.int64)
+    for row, f in zip(spread, filters):
+        first = f // (count // layer.groups) * depth
+        row[first : first + depth] = values[f]
+
+    parts = []
+    for layout, part in zip(
+        source.layouts, np.split(spread, [source.layouts[0].shape.channels], 1)
+    ):
+        if len(words := np.flatnonzero(part.any(axis=(0, 2, 3))) // lanes):
+            parts.append((layout, part, int(words[0]), int(words[-1]) + 1))
+    parts = parts or [(source.layouts[0], spread[:, :1], 0, 1)]
+    run = max(end - first for _, _, first, end in parts)
+    starts, arranged = [], []
+    for layout, part, first, _ in parts:
+        first = min(first, stride - run)
+        starts.append(layout.address + first)
+        window = part[:, first * lanes : (first + run) * lanes]
+        arranged.append(Packing(run * lanes, lanes).arrange(window))
+    planes = _planes(layer, spread, engine)
+    return Weights(filters, tuple(starts), run, np.concatenate(arranged, axis=1), None, planes)
+
+
+def prepare(layer: Layer, source: Source, engine: Engine) -> list[Weights]:
+    filters, values, layout = layer.filters, layer.weights, source.layouts[0]
+    tap_words = ceil(layout.shape.channels / engine.channels)
+    packing = Packing(min(source.channels, tap_words * engine.channels), engine.channels)
+    seeds = None
     if isinstance(filters, FanOut):
         if (needed := filters.exponents) != engine.exponents:
-            available = engine.exponents or "no generator"
-            raise DoesNotFit(
-                where, "the generator's exponents", needed, available, exponents=needed
-            )
+            where, has = f"layer {layer.name}", engine.exponents or "no generator"
+            raise DoesNotFit(where, "the generator's exponents", needed, has, exponents=needed)
         # A zero seed does not give a zero weight, so the padding is expanded too.
         spare = (0, packing.channels - filters.seeds.shape[1])
         filters = replace(filters, seeds=np.pad(filters.seeds, ((0, 0), spare, (0, 0), (0, 0))))
         values = fanout.round_weights(filters.eighths(), layer.weight_bits)
+        seeds = packing.arrange(filters.seeds)
     if layer.operator is Operator.SIGN:
         values = np.sign(values)
-    digits = max(1, int(abs(values).max()).bit_length())
-    in_lanes = layer.operator is Operator.OPLUS or isinstance(filters, FanOut)
-    width = "weight_bits" if in_lanes else "stored_bits"
-    if digits >= (bits := getattr(engine, width)):
-        raise DoesNotFit(where, "bits of a weight", digits + 1, bits, **{width: digits + 1})
-    values = packing.arrange(values * signs.reshape(-1, 1, 1, 1))
-    stored = packing.arrange(filters.seeds) if isinstance(filters, FanOut) else values
-    return Weights(values, stored, signs, 0 if layer.operator is Operator.OPLUS else digits)
+    values = values * signs(layer).reshape(-1, 1, 1, 1)
+    if layer.groups > 1 or len(source.layouts) > 1:
+        groups = runs(range(len(values)), engine.filters)
+        return [_windowed(layer, values, group, source, engine) for group in groups]
+    planes, starts = _planes(layer, values, engine), (layout.address,)
+    return [Weights(range(len(values)), starts, tap_words, packing.arrange(values), seeds, planes)]
+
+
+def runs(whole: range, length: int) -> list[range]:
+    return [whole[n : n + length] for n in range(0, len(whole), length)]
 
 
 def excess(plane: Ints, inputs: Format, engine: Engine) -> Ints:

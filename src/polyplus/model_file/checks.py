@@ -22,14 +22,17 @@ def check(network: Network) -> None:
     _check_input(network.input)
     _require(len(network.layers) > 0, "there are no layers")
     shape, budget = network.input.coded_shape, MAX_WEIGHTS
+    maps = [(shape, network.input.format.signed)]
     for position, layer in enumerate(network.layers, 1):
         try:
-            _check_filters(layer, shape.channels, budget)
+            shape = _joined(layer, maps)
+            _check_filters(layer, shape.channels // layer.groups, budget)
             _check_output(layer, last=position == len(network.layers))
             _check_geometry(layer, shape)
         except PolyplusError as error:
             raise PolyplusError(f"layer {layer.name!r}: {error}") from error
         shape, budget = layer.output_shape(shape), budget - layer.weights.size
+        maps.append((shape, layer.rescale is None or layer.rescale.format.signed))
     _require(
         network.output_steps.shape == (shape.channels,) and np.isfinite(network.output_steps).all(),
         f"output_steps must be {shape.channels} finite numbers",
@@ -69,6 +72,30 @@ def _check_input(spec: Input) -> None:
     largest = float(_FLOAT32.max)
     _within("the input's step and std", (spec.step, *spec.std), float(_FLOAT32.tiny), largest)
     _within("the input's mean", spec.mean, -largest, largest)
+
+
+def _joined(layer: Layer, maps: list[tuple[Shape, bool]]) -> Shape:
+    """The shape that a layer reads, given each earlier map's shape and signedness."""
+    sources = layer.sources or (len(maps) - 1,)
+    _require(
+        len(sources) <= 2 and all(0 <= n < len(maps) for n in sources),
+        "must read one or two earlier maps",
+    )
+    read = [maps[n] for n in sources]
+    _require(
+        len({(shape[1:], signed) for shape, signed in read}) == 1,
+        "its sources differ in height, width or signedness",
+    )
+    channels = sum(shape.channels for shape, _ in read)
+    _require(
+        layer.groups > 0 and channels % layer.groups == layer.biases.size % layer.groups == 0,
+        f"{layer.groups} groups do not divide its channels and filters",
+    )
+    _require(
+        (layer.groups > 1) + (len(read) > 1) + isinstance(layer.filters, FanOut) <= 1,
+        "may have only one of groups, two sources and generated filters",
+    )
+    return read[0][0]._replace(channels=channels)
 
 
 def _check_filters(layer: Layer, channels: int, budget: int) -> None:
@@ -111,10 +138,15 @@ def _check_output(layer: Layer, last: bool) -> None:
     one = 1 << SCALE_BITS
     _per_filter("the multipliers' sizes", abs(layer.rescale.multipliers), layer, one, 2 * one - 1)
     _per_filter("shifts", layer.rescale.shifts, layer, 0, MAX_SHIFT)
+    if leak := layer.rescale.leak:
+        _require(layer.rescale.format.signed, "a leak needs a signed output")
+        _per_filter("the leak's multipliers", leak.multipliers, layer, one, 2 * one - 1)
+        _per_filter("the leak's shifts", leak.shifts, layer, 0, MAX_SHIFT)
 
 
 def _check_geometry(layer: Layer, source: Shape) -> None:
     _within("strides and pools", (*layer.stride, *layer.pool, *layer.pool_stride), 1, _MAX_SIDE)
+    _within("dilation", layer.dilation, 1, _MAX_SIDE)
     _within("padding", layer.padding, 0, _MAX_SIDE)
     top, bottom, left, right = layer.padding
     padded = (source.height + top + bottom) * (source.width + left + right)

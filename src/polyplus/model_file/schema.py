@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from polyplus.errors import PolyplusError
 from polyplus.fanout import FanOut, Ints
-from polyplus.network import Format, Input, Layer, Network, Operator, Rescale
+from polyplus.network import Format, Input, Layer, Leak, Network, Operator, Rescale, Role
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -19,7 +19,7 @@ class FanOutEntry(Struct, forbid_unknown_fields=True):
     per_channel: bool
 
 
-class LayerEntry(Struct, forbid_unknown_fields=True):
+class LayerEntry(Struct, forbid_unknown_fields=True, omit_defaults=True):
     name: str
     operator: Operator
     weight_bits: int
@@ -29,6 +29,11 @@ class LayerEntry(Struct, forbid_unknown_fields=True):
     pool_stride: tuple[int, int]
     fan_out: FanOutEntry | None
     output: Format | None
+    dilation: tuple[int, int] = (1, 1)
+    groups: int = 1
+    sources: tuple[int, ...] = ()
+    role: Role | None = None
+    leaky: bool = False
 
 
 class Description(Struct, forbid_unknown_fields=True):
@@ -38,7 +43,19 @@ class Description(Struct, forbid_unknown_fields=True):
     classes: tuple[str, ...]
 
 
-_COPIED = ("name", "operator", "weight_bits", "stride", "padding", "pool", "pool_stride")
+_COPIED = (
+    "name",
+    "operator",
+    "weight_bits",
+    "stride",
+    "padding",
+    "pool",
+    "pool_stride",
+    "dilation",
+    "groups",
+    "sources",
+    "role",
+)
 _GENERATOR_TENSORS = ("seeds", "patterns", "log_gains", "means")
 
 
@@ -54,11 +71,13 @@ def describe(network: Network) -> tuple[Description, Tensors]:
         if layer.rescale:
             output = layer.rescale.format
             arrays |= {"multipliers": layer.rescale.multipliers, "shifts": layer.rescale.shifts}
+        if leak := layer.rescale and layer.rescale.leak:
+            arrays |= {"leak_multipliers": leak.multipliers, "leak_shifts": leak.shifts}
         for name, array in arrays.items():
             dtype = np.int8 if array.ndim == 4 else np.int32
             tensors[f"{index}.{name}"] = np.ascontiguousarray(array, dtype)
         copied = {name: getattr(layer, name) for name in _COPIED}
-        entries.append(LayerEntry(**copied, fan_out=fan_out, output=output))
+        entries.append(LayerEntry(**copied, fan_out=fan_out, output=output, leaky=bool(leak)))
     steps = network.output_steps.tolist()
     return Description(network.input, entries, steps, network.classes), tensors
 
@@ -81,7 +100,12 @@ def rebuild(description: Description, tensors: Tensors) -> Network:
             filters = take(index, "weights")
         rescale = None
         if entry.output:
-            rescale = Rescale(take(index, "multipliers"), take(index, "shifts"), entry.output)
+            leak = (
+                Leak(*(take(index, f"leak_{name}") for name in Leak._fields))
+                if entry.leaky
+                else None
+            )
+            rescale = Rescale(take(index, "multipliers"), take(index, "shifts"), entry.output, leak)
         copied = {name: getattr(entry, name) for name in _COPIED}
         layers.append(
             Layer(**copied, filters=filters, biases=take(index, "biases"), rescale=rescale)
