@@ -51,16 +51,14 @@ def build(
     seeds: int = SEEDS,
     allow_missed_clock: bool = False,
     system: Any = None,
-    multipliers: bool = False,
-    dsps: bool = False,
 ) -> Build:
     """Try up to `seeds` placement seeds from the board's own, and take the first to meet timing.
 
     The result is the same however many run at once, and every step is cached. With
-    `allow_missed_clock`, a miss gives the fastest seed's figures and no bitstream. The last three
-    arguments are those of `synthesise`.
+    `allow_missed_clock`, a miss gives the fastest seed's figures and no bitstream.
+    `system` is that of `synthesise`.
     """
-    netlist = synthesise(board, engine, system=system, multipliers=multipliers, dsps=dsps)
+    netlist = synthesise(board, engine, system=system)
     usage = asdict(netlist.usage)
     board.chip.check(**usage)
 

@@ -47,7 +47,7 @@ def _pll(board: Board) -> pll.Ice40Pll | pll.Ecp5Pll:
     return pll.exact(settings, board.clock_mhz)
 
 
-def sources(board: Board, system: Any, *, dsps: bool = False) -> dict[str, str]:
+def sources(board: Board, system: Any) -> dict[str, str]:
     """The design, its pin file and its yosys script, by name. None holds a source location."""
     target = TARGETS[board.name]
     platform = target.platform()
@@ -60,7 +60,7 @@ def sources(board: Board, system: Any, *, dsps: bool = False) -> dict[str, str]:
         "delete top.system*/t:$meminit_v2",
         # Yosys reads `no_rw_check` only when it makes a read port clocked, and these already are.
         "setparam -set COLLISION_X_MASK 1'1 a:no_rw_check %m t:$memrd_v2 %i",
-        f"{target.synthesis_with_dsps if dsps else target.synthesis} -top top",
+        *target.synthesis,
         # What comes from yosys's own libraries names the files that it came from.
         "hierarchy -purge_lib",
         "delete =A:blackbox =*/$* %i",
@@ -69,21 +69,18 @@ def sources(board: Board, system: Any, *, dsps: bool = False) -> dict[str, str]:
         "write_json top.json",
     ]
     pins = f"top.{target.constraints}"
-    return {"top.il": files["top.il"], pins: files[pins], "top.ys": "\n".join(script) + "\n"}
+    return {
+        "top.il": files["top.il"],
+        pins: files[pins],
+        "top.ys": "\n".join(script) + "\n",
+        "carry_out.v": resources.files("polyplus.synth").joinpath("carry_out.v").read_text(),
+    }
 
 
-def synthesise(
-    board: Board,
-    engine: Engine,
-    *,
-    system: Any = None,
-    multipliers: bool = False,
-    dsps: bool = False,
-) -> Netlist:
+def synthesise(board: Board, engine: Engine, *, system: Any = None) -> Netlist:
     """Synthesise and pack, whether or not the result fits the chip. Cached by content.
 
-    `system` takes the place of the engine's `System`, and has the same ports. `multipliers`
-    allows multipliers made of LUTs, and `dsps` allows them in DSP blocks too.
+    `system` takes the place of the engine's `System`, and has the same ports.
     """
     target = TARGETS[board.name]
     pins = f"--{target.constraints} top.{target.constraints}"
@@ -91,8 +88,8 @@ def synthesise(
     flow = router, target.packer, tools.version("yosys"), version(f"yowasp-{target.router}")
 
     def folder_for(system: Any) -> Path:
-        files = sources(board, system, dsps=dsps)
-        if not (multipliers or dsps) and (cell := _MULTIPLIER.search(files["top.il"])):
+        files = sources(board, system)
+        if cell := _MULTIPLIER.search(files["top.il"]):
             raise PolyplusError(f"the design must have no multiplier, but has a {cell[1]} cell")
         folder = cache_dir("builds") / f"{board.name}-{_digest(files, flow)}"
         _run_yosys(board, files, router, folder)
@@ -102,7 +99,7 @@ def synthesise(
         folder = folder_for(system)
     else:
         # Elaborating takes seconds, so a link remembers where the same code and sizes led before.
-        inputs = _digest(board, engine, target, multipliers, dsps, flow, _code())
+        inputs = _digest(board, engine, target, flow, _code())
         link = cache_dir("builds") / f"link-{inputs}"
         if not (link / _REPORT).exists():
             _pll(board)  # Refuse a clock now: Amaranth warns of a design that is made and not used.
@@ -134,7 +131,10 @@ def _code() -> list[str]:
     """All that elaboration can depend on."""
     packages = map(resources.files, ("polyplus", "polyplus.hdl", "polyplus.synth"))
     modules = [
-        file for package in packages for file in package.iterdir() if file.name.endswith(".py")
+        file
+        for package in packages
+        for file in package.iterdir()
+        if file.name.endswith((".py", ".v"))
     ]
     texts = sorted(file.read_text(encoding="utf-8") for file in modules)
     return [version("amaranth"), version("amaranth-boards"), *texts]

@@ -17,8 +17,7 @@ from polyplus.synth.pll import Ecp5Pll, Ice40Pll
 class Target:
     platform: type[Any]  # An Amaranth platform. Its instances are good for one elaboration.
     pll: type[Ice40Pll | Ecp5Pll]
-    synthesis: str  # The yosys command, which must not infer DSP blocks.
-    synthesis_with_dsps: str
+    synthesis: tuple[str, ...]  # The yosys commands, which must not infer DSP blocks.
     router: str
     device: str  # The router's options for the part.
     constraints: str  # The router's option for the pin file, and that file's suffix.
@@ -41,8 +40,7 @@ _ESP32 = Resource("pulled_up", 0, Pins("L2 F1", dir="i"), Attrs(IO_TYPE="LVCMOS3
 _ULX3S = Target(
     ULX3S_25F_Platform,
     Ecp5Pll,
-    synthesis="synth_ecp5 -nodsp",
-    synthesis_with_dsps="synth_ecp5",
+    synthesis=("synth_ecp5 -nodsp -top top",),
     router="nextpnr-ecp5",
     device="--25k --package CABGA381 --speed 6",
     constraints="lpf",
@@ -57,8 +55,12 @@ TARGETS = {
     "icebreaker": Target(
         IceBreaker,
         Ice40Pll,
-        synthesis="synth_ice40 -device u",
-        synthesis_with_dsps="synth_ice40 -device u -dsp",
+        synthesis=(
+            "scratchpad -copy abc9.script.flow3mfs abc9.script",  # Slower, and 2% smaller.
+            "synth_ice40 -device u -top top",
+            "select -set carries t:SB_DFF* %ci1:+[D] w:* %i %a %ci1:+[CO] t:SB_CARRY %i",
+            "techmap -max_iter 1 -map carry_out.v @carries",
+        ),
         router="nextpnr-ice40",
         device="--up5k --package sg48",
         constraints="pcf",

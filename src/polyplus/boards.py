@@ -65,7 +65,7 @@ BOARDS = {
             "icebreaker",
             UP5K,
             Engine(),
-            clock_mhz=40.5,
+            clock_mhz=45,
             safe_clock_mhz=36,
             programmer="ice40_generic",
             usb_id=(0x0403, 0x6010),

@@ -77,9 +77,6 @@ def test_a_clock_that_lost_its_constraint_is_an_error(builds):
 def test_multipliers_need_permission(builds):
     with pytest.raises(PolyplusError, match=r"\$mul"):
         synthesise(ICEBREAKER, ENGINE, system=multiplying())
-    in_luts = synthesise(ICEBREAKER, ENGINE, system=multiplying(), multipliers=True).usage
-    in_dsps = synthesise(ICEBREAKER, ENGINE, system=multiplying(), dsps=True).usage
-    assert (in_luts.dsps, in_dsps.dsps) == (0, 1)
 
 
 def test_an_overfull_chip_is_refused_before_placement(builds):
