@@ -11,6 +11,7 @@ from polyplus import boards, protocol
 from polyplus.compiler import compile_network
 from polyplus.engine import Engine
 from polyplus.errors import PolyplusError
+from polyplus.explore import choose_engine
 from polyplus.fanout import Ints
 from polyplus.golden import integer
 from polyplus.host import requests
@@ -60,12 +61,12 @@ def simulate(
     seed: int = 0,
     progress: Callable[[int], object] = lambda images: None,
 ) -> Result:
-    """Check a batch of floats on the board's default engine, or on `engine`.
+    """Check a batch of floats on `engine`, else on the board's default or one sized to fit.
 
     `seed` decides the stalls and the junk at power-up. `progress` hears of each group of images.
     """
     codes = network.input.encode(network.input.checked(x))
-    program = compile_network(network, engine or boards.get(board).engine)
+    program = compile_network(network, engine or choose_engine(network, boards.get(board)))
     return check(program, codes, simulator=simulator, seed=seed, progress=progress)
 
 

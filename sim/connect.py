@@ -22,15 +22,16 @@ def connect(
 ) -> Iterator[Driver]:
     """The board on a serial port, on any port if it is None, or the virtual board if it is "sim".
 
-    `engine` replaces the virtual board's default engine. A real board reports its own.
+    The virtual board has `engine`, else its default or one sized to fit. A real board reports its own.
     """
     target = boards.get(board)
     if port == VIRTUAL_PORT:
+        from polyplus.explore import choose_engine
         from polyplus.sim.virtual import VirtualPort  # A real board needs no simulator.
 
-        engine = engine or target.engine
+        engine = engine or choose_engine(network, target)
         compile_network(network, engine)  # Refuse a model that does not fit before a long build.
-        with VirtualPort(engine, clock_hz=target.clock_hz) as virtual:
+        with VirtualPort(engine, clock_hz=target.running(engine).clock_hz) as virtual:
             yield Driver(virtual, network)
     else:
         with open_port(port or find_port(target.baud), target.baud) as real:

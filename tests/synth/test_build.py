@@ -74,7 +74,7 @@ def test_a_clock_that_lost_its_constraint_is_an_error(builds):
         build(ICEBREAKER, ENGINE, system=Toy())
 
 
-def test_multipliers_need_permission(builds):
+def test_a_multiplier_is_refused(builds):
     with pytest.raises(PolyplusError, match=r"\$mul"):
         synthesise(ICEBREAKER, ENGINE, system=multiplying())
 
