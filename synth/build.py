@@ -20,6 +20,9 @@ from polyplus.synth.platforms import TARGETS
 
 SEEDS = 8
 PARALLEL_SEEDS = min(os.cpu_count() or 1, 4)
+# By default, nextpnr hunts for one cell's place in a full chip for many minutes. This limit counts
+# attempts, not seconds, so a build still repeats.
+_GIVE_UP = "--placer-heap-cell-placement-timeout 100"
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,11 @@ def build(
             if met := max(reached.values()) >= board.clock_mhz:
                 break
     seed = max(reached, key=reached.__getitem__)
+    if not reached[seed]:
+        raise PolyplusError(
+            f"the design takes {usage['luts']:,} of {board.chip.luts:,} LUTs, and none of {seeds} "
+            "placement seeds finds room for it. Give a smaller --engine or more --seeds."
+        )
     if not (met or allow_missed_clock):
         raise PolyplusError(
             f"the design misses its {board.clock_mhz:g} MHz clock: the best of {seeds} placement "
@@ -90,7 +98,10 @@ def build(
 
 
 def _route(board: Board, netlist: Netlist, seeds: range) -> dict[int, float]:
-    """Each seed's Fmax, up to the first that meets timing. That one gets a bitstream."""
+    """Each seed's Fmax, up to the first that meets timing. That one gets a bitstream.
+
+    A seed that cannot be placed reaches 0 MHz.
+    """
     target, family, folder = TARGETS[board.name], board.chip.family, netlist.folder
     reached = {}
     with ExitStack() as running:
@@ -101,7 +112,7 @@ def _route(board: Board, netlist: Netlist, seeds: range) -> dict[int, float]:
                 running.callback(layout.unlink, missing_ok=True)
                 options = (
                     f"--seed {seed} --timing-allow-fail --{target.layout} {layout.name} "
-                    f"--report seed-{seed}.partial"
+                    f"--report seed-{seed}.partial {_GIVE_UP}"
                 )
                 command = jobs.yowasp(family, f"{netlist.router} {options}")
                 waits[seed] = running.enter_context(
@@ -114,7 +125,13 @@ def _route(board: Board, netlist: Netlist, seeds: range) -> dict[int, float]:
             if seed in waits:
                 partial = report.with_suffix(".partial")
                 with step(f"Placing and routing with seed {seed}"):
-                    waits[seed]()
+                    try:
+                        waits[seed]()
+                    except PolyplusError as error:
+                        if "Unable to find legal placement" not in str(error):
+                            raise
+                        reached[seed] = 0.0
+                        continue
                     if _fmax_mhz(board, partial) >= board.clock_mhz:
                         _pack(board, netlist, seed)
                 partial.replace(report)

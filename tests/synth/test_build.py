@@ -129,3 +129,14 @@ def test_an_engine_is_elaborated_once(builds, monkeypatch):
     monkeypatch.setattr(netlist, "_code", lambda: ["edited"])
     synthesise(ICEBREAKER, ENGINE)
     assert made == [ENGINE, OTHER_ENGINE, ENGINE]
+
+
+def test_a_seed_that_cannot_be_placed_is_passed_over(builds, monkeypatch):
+    sound = jobs.yowasp
+    stuck = ["sh", "-c", "echo ERROR: Unable to find legal placement for cell; exit 125"]
+    monkeypatch.setattr(
+        jobs, "yowasp", lambda f, line: stuck if "--seed 1 " in line else sound(f, line)
+    )
+    with pytest.raises(PolyplusError, match="none of 1 placement seeds finds room"):
+        build(ICEBREAKER, ENGINE, system=Toy(), seeds=1)
+    assert build(ICEBREAKER, ENGINE, system=Toy()).seed == 2

@@ -87,8 +87,8 @@ def _building(board: Board, engine_file: Path) -> Iterator[Callable[[], dict[str
             raise PolyplusError(errors.split("polyplus: ", 1)[-1].strip())
         return dict(json.loads(output))
 
-    with process:
-        try:
-            yield finish
-        finally:
-            process.terminate()
+    try:
+        yield finish
+    finally:
+        process.terminate()
+        process.communicate()
