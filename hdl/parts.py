@@ -39,8 +39,7 @@ def delayed(m: Module, value: Any, cycles: int, name: str, *, reset: bool = Fals
 def loop(m: Module, count: Value, *, turn: Value, restart: Value, name: str) -> Value:
     """A counter for an `isa` count. The result is high during the loop's last turn."""
     left = Signal(len(count), name=f"{name}_left", reset_less=True)
-    counting = Signal(name=f"{name}_counting", attrs={"keep": 1})
-    m.d.comb += counting.eq(~(restart | left[-1]))
+    counting = ~(restart | left[-1])
     with m.If(turn | restart):
         # Adding the select line, and not -1, lets the reload share each bit's LUT with the carry.
         m.d.sync += left.eq(Mux(counting, left + counting.replicate(len(left)), count))
@@ -50,10 +49,8 @@ def loop(m: Module, count: Value, *, turn: Value, restart: Value, name: str) -> 
 def counter(m: Module, start: Value, *, restart: Value, step: Any = 1, name: str) -> Value:
     """Takes `start` after a cycle with `restart`, and else adds one after a cycle with `step`."""
     count = Signal(len(start), name=name, reset_less=True)
-    loading = Signal(name=f"{name}_loading", attrs={"keep": 1})
-    m.d.comb += loading.eq(restart)
-    with m.If(loading | step):  # The select line is an operand for the same reason as in `loop`.
-        m.d.sync += count.eq(Mux(loading, start, count + Cat(1, loading.replicate(len(start)))))
+    with m.If(restart | step):  # The select line is an operand for the same reason as in `loop`.
+        m.d.sync += count.eq(Mux(restart, start, count + Cat(1, restart.replicate(len(start)))))
     return count
 
 
