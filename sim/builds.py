@@ -16,8 +16,11 @@ from polyplus.errors import PolyplusError
 from polyplus.files import cache_dir, replacing
 from polyplus.progress import step
 
-# Every register and memory starts as junk that a run's seed decides.
-VERILATOR_FLAGS = ("-O3", "--x-initial", "unique", "--x-assign", "fast", "-Wno-fatal", "-Wno-lint")
+VERILATOR_FLAGS = (
+    *("-O3", "-Wno-fatal", "-Wno-lint", "--x-assign", "fast"),
+    *("--x-initial", "unique"),  # Registers and memories start as junk that a run's seed decides.
+    *("--output-split-cfuncs", "500"),  # Short functions compile sooner, and run as fast.
+)
 
 
 def cached(name: str, ingredients: Iterable[object], make: Callable[[Path], Path]) -> Path:

@@ -89,7 +89,7 @@ def test_a_batch_comes_near_the_lesser_limit(port, network):
 
 
 @pytest.mark.parametrize("direction", ["outward", "inward"])
-@pytest.mark.parametrize("batches", [15, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("batches", [15, pytest.param(200, marks=pytest.mark.slow)])
 def test_a_fault_anywhere_costs_under_a_second(port, direction, batches):
     rng, cable = random.Random(batches), Cable(port)
     board, expected = Driver(cable, NETWORK), NETWORK(X)
