@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from itertools import product
+from itertools import groupby, islice, product
+from operator import itemgetter
 from typing import Any
 
 from polyplus import boards
@@ -15,7 +16,7 @@ from polyplus.network import Network
 from polyplus.synth.area import Area, estimate_area
 
 FULLEST = 0.9  # Of a chip's LUTs: the estimate may be low, and a full chip routes slowly.
-_SHAPES_TO_COMPARE = 12  # How many of the largest engines that fit `choose_engine` looks at.
+_SHAPES_TO_COMPARE = 6  # How many of the largest engines that fit `choose_engine` looks at.
 _ROUNDED_UP = ("tile_rows", "map_words")
 _MODEL_WORDS_STEP = 2048
 
@@ -64,34 +65,54 @@ def _check_area(board: Board, engine: Engine) -> Area:
     return area
 
 
-def _sized(network: Network, board: Board) -> Iterator[Candidate]:
-    """Each shape that fits, grown until the compiler accepts the model."""
-    generated = [layer.filters for layer in network.layers if isinstance(layer.filters, FanOut)]
-    # Widths that one shape needs, every shape does. Sizes of memories count words, so they vary.
-    widths: dict[str, Any] = {"act_bits": 2, "weight_bits": 2, "stored_bits": 4, "signed": False}
-    widths |= {"leaky": False, "gather": False}
-    widths |= {"acc_bits": 12, "sum_bits": 12}
-    exponents = generated[0].exponents if generated else ()
-    stored = sum(layer.stored_weights for layer in network.layers)
-    for shape in _shapes():
-        sizes: dict[str, Any] = {"tile_rows": 256, "map_words": 1024}
+class _Sizer:
+    """Grows an engine of a given shape until the compiler accepts the model."""
+
+    def __init__(self, network: Network, board: Board) -> None:
+        self.network, self.board = network, board
+        generated = [each.filters for each in network.layers if isinstance(each.filters, FanOut)]
+        # What one shape needs of these, every shape does.
+        self._needs: dict[str, Any] = {
+            **{"act_bits": 2, "weight_bits": 2, "stored_bits": 4, "acc_bits": 12, "sum_bits": 12},
+            **{"signed": False, "leaky": False, "gather": False},
+            "exponents": generated[0].exponents if generated else (),
+        }
+        self._memories: dict[tuple[int, int], dict[str, Any]] = {}  # By pixels and channels.
+        self.refusal: PolyplusError | None = None  # What stopped the last shape.
+
+    def size(self, shape: dict[str, int]) -> Candidate | None:
+        stored = sum(layer.stored_weights for layer in self.network.layers)
+        least = {"tile_rows": 256, "map_words": 1024}
+        sizes = self._memories.setdefault((shape["pixels"], shape["channels"]), least)
         sizes["model_words"] = stored // shape["load_rate"] + 1
         while True:
             try:
-                engine = _engine(board, shape | widths | sizes | {"exponents": exponents})
-                area = _check_area(board, engine)
-            except PolyplusError:
-                break
-            try:
-                cycles = compile_network(network, engine).cycles
+                engine = _engine(self.board, shape | self._needs | sizes)
+                area = _check_area(self.board, engine)
+                cycles = compile_network(self.network, engine).cycles
+                return Candidate(engine, area, cycles, self.board.running(engine).clock_mhz)
             except DoesNotFit as refusal:
                 if not refusal.remedy or "exponents" in refusal.remedy:
-                    break
+                    self.refusal = refusal
+                    return None
                 for name, value in refusal.remedy.items():
-                    (sizes if name in sizes else widths)[name] = value
-            else:
-                yield Candidate(engine, area, cycles, board.running(engine).clock_mhz)
-                break
+                    (sizes if name in sizes else self._needs)[name] = value
+            except PolyplusError:  # No engine has this shape at these widths.
+                return None
+
+    def fastest_loading(self) -> Iterator[Candidate]:
+        """Each array that fits, largest first, with the highest load rate that does."""
+        for _, shapes in groupby(_shapes(), key=itemgetter("pixels", "channels", "filters")):
+            yield from islice(filter(None, map(self.size, shapes)), 1)
+
+    def nothing_fits(self, default: DoesNotFit) -> DoesNotFit:
+        luts = self.board.chip.luts
+        larger = (_Sizer(self.network, b) for b in boards.BOARDS.values() if b.chip.luts > luts)
+        other = next((each.board for each in larger if next(each.fastest_loading(), None)), None)
+        advice = f"It fits with --board {other.name}." if other else "Make the model smaller."
+        smallest = f" With the smallest array, {self.refusal}." if self.refusal else ""
+        default.args = (f"on the default engine, {default}.{smallest} {advice}",)
+        return default
 
 
 def _default(network: Network, board: Board) -> Candidate:
@@ -99,22 +120,15 @@ def _default(network: Network, board: Board) -> Candidate:
     return Candidate(board.engine, estimate_area(board, board.engine), cycles, board.clock_mhz)
 
 
-def _nothing_fits(network: Network, board: Board, refusal: DoesNotFit) -> DoesNotFit:
-    larger = (each for each in boards.BOARDS.values() if each.chip.luts > board.chip.luts)
-    other = next((each for each in larger if next(_sized(network, each), None)), None)
-    advice = f"It fits with --board {other.name}." if other else "Make the model smaller."
-    refusal.args = (f"{refusal}. No other engine on {board.name} takes the model either. {advice}",)
-    return refusal
-
-
 def explore(network: Network, board: Board) -> list[Candidate]:
     """The engines that no smaller one beats, smallest first. The last is the fastest."""
-    candidates = list(_sized(network, board))
+    sizer = _Sizer(network, board)
+    candidates = list(filter(None, map(sizer.size, _shapes())))
     try:
         candidates.append(_default(network, board))
     except DoesNotFit as refusal:
         if not candidates:
-            raise _nothing_fits(network, board, refusal) from None
+            raise sizer.nothing_fits(refusal) from None
     front: list[Candidate] = []
     for candidate in sorted(candidates, key=lambda each: (each.area.luts, each.latency_ms)):
         if not front or candidate.latency_ms < front[-1].latency_ms:
@@ -127,7 +141,8 @@ def choose_engine(network: Network, board: Board) -> Engine:
     try:
         return _default(network, board).engine
     except DoesNotFit as refusal:
-        largest = [each for _, each in zip(range(_SHAPES_TO_COMPARE), _sized(network, board))]
+        sizer = _Sizer(network, board)
+        largest = list(islice(sizer.fastest_loading(), _SHAPES_TO_COMPARE))
         if not largest:
-            raise _nothing_fits(network, board, refusal) from None
+            raise sizer.nothing_fits(refusal) from None
         return min(largest, key=lambda each: each.cycles).engine

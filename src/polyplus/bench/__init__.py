@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from polyplus.bench import area, engines, multipliers, software
+from polyplus.bench import area, engines, graphs, multipliers, software
 from polyplus.bench.tables import Table
 from polyplus.boards import Board
 
@@ -10,6 +10,7 @@ BENCHMARKS: dict[str, Callable[[Sequence[Board]], Table]] = {
     "designs": engines.designs,
     "latency": engines.latency,
     "busy": engines.busy,
+    "graphs": graphs.measure,
     "generator": engines.generator,
     "link": engines.link,
     "accuracy": software.accuracy,
