@@ -130,8 +130,7 @@ def _route(board: Board, netlist: Netlist, seeds: range) -> dict[int, float]:
                     except PolyplusError as error:
                         if "Unable to find legal placement" not in str(error):
                             raise
-                        reached[seed] = 0.0
-                        continue
+                        partial.write_text(json.dumps({"fmax": None}))
                     if _fmax_mhz(board, partial) >= board.clock_mhz:
                         _pack(board, netlist, seed)
                 partial.replace(report)
@@ -143,6 +142,8 @@ def _route(board: Board, netlist: Netlist, seeds: range) -> dict[int, float]:
 
 def _fmax_mhz(board: Board, report: Path) -> float:
     clocks = json.loads(report.read_text())["fmax"]
+    if clocks is None:
+        return 0
     # nextpnr checks a clock that lost its constraint against 12 MHz, and steers by that too.
     targets = [clock["constraint"] for clock in clocks.values()]
     if len(targets) != 1 or not isclose(targets[0], board.clock_mhz, rel_tol=0.005):

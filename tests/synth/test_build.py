@@ -140,3 +140,5 @@ def test_a_seed_that_cannot_be_placed_is_passed_over(builds, monkeypatch):
     with pytest.raises(PolyplusError, match="none of 1 placement seeds finds room"):
         build(ICEBREAKER, ENGINE, system=Toy(), seeds=1)
     assert build(ICEBREAKER, ENGINE, system=Toy()).seed == 2
+    forbid_programs(monkeypatch)
+    assert build(ICEBREAKER, ENGINE, system=Toy()).seed == 2
