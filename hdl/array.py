@@ -81,9 +81,10 @@ class Array(Unit):
 
     def lane(self, x: Any, w: Any) -> tuple[Value, Value]:
         """`sgn(w)·x` and `sgn(x)·w`, each with its excess. A zero weight is never negative."""
-        of_x = Cat(w.magnitude.any() & (bit ^ w.negative) for bit in x.level)
+        # Whole words, and not single bits, keep the simulators fast.
+        of_x = Mux(w.magnitude.any(), x.level ^ Mux(w.negative, 2 ** len(x.level) - 1, 0), 0)
         negative = w.negative ^ x.negative if self.engine.signed else w.negative
-        of_w = Cat((x.nonzero & bit) ^ negative for bit in w.magnitude)
+        of_w = Mux(x.nonzero, w.magnitude, 0) ^ Mux(negative, self.engine.weight_limit, 0)
         if self.engine.signed:  # The sign now depends on x, so both signs get the same excess.
             return of_x, of_w + Mux(negative, 0, self.engine.weight_limit)
         return of_x, of_w

@@ -17,6 +17,8 @@ from polyplus.synth.area import Area, estimate_area
 
 FULLEST = 0.9  # Of a chip's LUTs: the estimate may be low, and a full chip routes slowly.
 _SHAPES_TO_COMPARE = 6  # How many of the largest engines that fit `choose_engine` looks at.
+_NARROWEST = {"act_bits": 2, "weight_bits": 2, "stored_bits": 4, "acc_bits": 12, "sum_bits": 12}
+_OPTIONS = ("signed", "leaky", "gather")
 _ROUNDED_UP = ("tile_rows", "map_words")
 _MODEL_WORDS_STEP = 2048
 
@@ -72,11 +74,8 @@ class _Sizer:
         self.network, self.board = network, board
         generated = [each.filters for each in network.layers if isinstance(each.filters, FanOut)]
         # What one shape needs of these, every shape does.
-        self._needs: dict[str, Any] = {
-            **{"act_bits": 2, "weight_bits": 2, "stored_bits": 4, "acc_bits": 12, "sum_bits": 12},
-            **{"signed": False, "leaky": False, "gather": False},
-            "exponents": generated[0].exponents if generated else (),
-        }
+        self._needs: dict[str, Any] = _NARROWEST | dict.fromkeys(_OPTIONS, False)
+        self._needs["exponents"] = generated[0].exponents if generated else ()
         self._memories: dict[tuple[int, int], dict[str, Any]] = {}  # By pixels and channels.
         self.refusal: PolyplusError | None = None  # What stopped the last shape.
 
