@@ -15,7 +15,7 @@ from polyplus import tools
 from polyplus.boards import Board
 from polyplus.engine import Engine
 from polyplus.errors import PolyplusError
-from polyplus.files import cache_dir, replacing
+from polyplus.files import cache_dir, replacing, source_texts
 from polyplus.hdl.system import System
 from polyplus.progress import step
 from polyplus.synth import jobs, pll
@@ -129,14 +129,7 @@ def _run_yosys(board: Board, files: dict[str, str], router: str, folder: Path) -
 
 def _code() -> list[str]:
     """All that elaboration can depend on."""
-    packages = map(resources.files, ("polyplus", "polyplus.hdl", "polyplus.synth"))
-    modules = [
-        file
-        for package in packages
-        for file in package.iterdir()
-        if file.name.endswith((".py", ".v"))
-    ]
-    texts = sorted(file.read_text(encoding="utf-8") for file in modules)
+    texts = source_texts("polyplus.hdl", "polyplus.synth")
     return [version("amaranth"), version("amaranth-boards"), *texts]
 
 

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import resources
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -14,6 +15,13 @@ def cache_dir(name: str) -> Path:
     folder = Path(os.environ.get("POLYPLUS_CACHE") or user_cache_path("polyplus")).absolute() / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def source_texts(*packages: str) -> list[str]:
+    """The code of the core package and of these, as a cache key: far faster than elaborating it."""
+    folders = map(resources.files, ("polyplus", *packages))
+    files = (file for folder in folders for file in folder.iterdir())
+    return sorted(file.read_text("utf-8") for file in files if file.name.endswith((".py", ".v")))
 
 
 @contextmanager
