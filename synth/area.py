@@ -31,7 +31,20 @@ _ECP5_LUT_RAM_COST = 4  # For 16 words of 4 bits.
 
 # LUTs for each unit of a feature. `polyplus bench area-fit` finds them by least squares.
 _LUTS: dict[Family, dict[str, float]] = {
-    Family.ICE40: {"fixed": 2000, "lane_bits": 2.5, "accumulator_bits": 2},
+    Family.ICE40: {
+        "fixed": 971.0,
+        "lane_bits": 2.42,
+        "adders": 2.56,
+        "signed_lane_bits": 2.02,
+        "accumulator_bits": 2.13,
+        "output_bits": 6.04,
+        "leaky_outputs": 0.798,
+        "generator_lanes": 103.0,
+        "instruction_bits": 2.46,
+        "band_bits": 87.5,
+        "read_registers": 1.41,
+        "small_memory": 2.26,
+    },
     Family.ECP5: {"fixed": 3000, "lane_bits": 4, "accumulator_bits": 3},
 }
 
