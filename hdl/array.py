@@ -81,10 +81,12 @@ class Array(Unit):
 
     def lane(self, x: Any, w: Any) -> tuple[Value, Value]:
         """`sgn(w)·x` and `sgn(x)·w`, each with its excess. A zero weight is never negative."""
-        # Whole words, and not single bits, keep the simulators fast.
-        of_x = Mux(w.magnitude.any(), x.level ^ Mux(w.negative, 2 ** len(x.level) - 1, 0), 0)
+        # Whole words simulate faster than bits. Masked by a Mux, a term would get a
+        # flip-flop reset of its own, and such flip-flops cannot share a tile.
+        of_x = (x.level ^ Mux(w.negative, 2 ** len(x.level) - 1, 0)) & w.magnitude.any().as_signed()
         negative = w.negative ^ x.negative if self.engine.signed else w.negative
-        of_w = Mux(x.nonzero, w.magnitude, 0) ^ Mux(negative, self.engine.weight_limit, 0)
+        of_w = (w.magnitude & x.nonzero.as_signed()) ^ Mux(negative, self.engine.weight_limit, 0)
+        of_x, of_w = of_x[: len(x.level)], of_w[: len(w.magnitude)]
         if self.engine.signed:  # The sign now depends on x, so both signs get the same excess.
             return of_x, of_w + Mux(negative, 0, self.engine.weight_limit)
         return of_x, of_w
