@@ -6,12 +6,47 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from polyplus.errors import PolyplusError
+from polyplus.golden.powers import unit_powers
 from polyplus.network import Operator
 
 
 def oplus(x: Tensor, w: Tensor) -> Tensor:
     """Element-wise `x ⊕ w = sgn(x)·w + sgn(w)·x`. As in the thesis, `sgn` has no gradient."""
     return x.sign() * w + w.sign() * x
+
+
+def signed_min(x: Tensor, w: Tensor) -> Tensor:
+    """Element-wise `sgn(x·w)·min(|x|, |w|)`, the terms of AddNet eq. 4.13."""
+    return x.sign() * w.sign() * x.abs().minimum(w.abs())
+
+
+def signed_max(x: Tensor, w: Tensor) -> Tensor:
+    """Element-wise `sgn(x·w)·max(|x|, |w|)`, the terms of AddNet eq. 4.14."""
+    return x.sign() * w.sign() * x.abs().maximum(w.abs())
+
+
+def co_difference(features: Tensor) -> Tensor:
+    """The covariance matrix of samples × features, with ⊕ for the product (AddNet eq. 4.16)."""
+    if features.ndim < 2 or features.shape[-2] < 2:
+        raise PolyplusError(
+            f"co_difference needs two or more samples × features, not {tuple(features.shape)}"
+        )
+    centred = features - features.mean(-2, keepdim=True)
+    half = centred.sign().mT @ centred
+    return (half + half.mT) / (features.shape[-2] - 1)
+
+
+def suppressed(filters: Tensor, threshold: float) -> Tensor:
+    """Which weights are at most `threshold` times their filter's largest (AddNet eq. 4.50)."""
+    sizes = filters.detach().abs().flatten(1)
+    return (sizes <= checked_threshold(threshold) * sizes.amax(1, keepdim=True)).view_as(filters)
+
+
+def checked_threshold(threshold: float) -> float:
+    if not 0 <= threshold <= 1:
+        raise PolyplusError(f"the threshold must be from 0 to 1, not {threshold}")
+    return threshold
 
 
 def signed_power(x: Tensor, exponent: Tensor) -> Tensor:
@@ -34,7 +69,7 @@ def standardize(filters: Tensor) -> Tensor:
 def fan_out(seed: Tensor, exponents: Sequence[float] | Tensor) -> Tensor:
     """One filter for each exponent, stacked on a new first axis (PolyCNN eq. 2 and 3)."""
     powers = torch.as_tensor(exponents, dtype=seed.dtype, device=seed.device)
-    return standardize(signed_power(seed, powers.view(-1, *[1] * seed.dim())))
+    return unit_powers(seed.reshape(1, -1), powers.flatten()).view(-1, *seed.shape)
 
 
 def correlate(
@@ -59,7 +94,19 @@ def correlate(
             grouped = [torch.unflatten(part, 1, (groups, -1)) for part in (x, x_sign)]
             x = torch.cat(grouped, 2).flatten(1, 2) if groups > 1 else torch.cat([x, x_sign], 1)
             w = torch.cat([w_sign, w], 1)
+    return convolve(x, w, None, stride, padding, dilation, groups)
+
+
+def convolve(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    stride: tuple[int, int],
+    padding: tuple[int, int, int, int],
+    dilation: tuple[int, int] = (1, 1),
+    groups: int = 1,
+) -> Tensor:
     top, bottom, left, right = padding
     if (top, left) == (bottom, right):
-        return F.conv2d(x, w, None, stride, (top, left), dilation, groups)
-    return F.conv2d(F.pad(x, (left, right, top, bottom)), w, None, stride, 0, dilation, groups)
+        return F.conv2d(x, w, bias, stride, (top, left), dilation, groups)
+    return F.conv2d(F.pad(x, (left, right, top, bottom)), w, bias, stride, 0, dilation, groups)

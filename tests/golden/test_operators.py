@@ -7,11 +7,6 @@ from polyplus.errors import PolyplusError
 from polyplus.golden import OplusConv2d, OplusLinear, PolyConv2d, SignConv2d, fan_out, oplus
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def test_oplus_adds_magnitudes_and_multiplies_signs():
     x = torch.tensor([3.0, -3, 3, -3, 0, 3, 0])
     w = torch.tensor([2.0, 2, -2, -2, 2, 0, 0])
