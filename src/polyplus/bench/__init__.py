@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from polyplus.bench import area, engines, graphs, multipliers, software
+from polyplus.bench import area, engines, graphs, multipliers, software, steps
 from polyplus.bench.tables import Table
 from polyplus.boards import Board
 
@@ -16,6 +16,7 @@ BENCHMARKS: dict[str, Callable[[Sequence[Board]], Table]] = {
     "accuracy": software.accuracy,
     "virtual": software.virtual,
     "timings": software.timings,
+    "steps": steps.measure,
     "multipliers": multipliers.compare,
     "area": area.check,
 }
