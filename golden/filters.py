@@ -16,8 +16,7 @@ from polyplus.network import Layer
 FilterShape = tuple[int, int, int, int]  # Filters, channels, height, width.
 
 _INITIAL_SPREAD = 0.1
-_SEED_SPREAD = 3.5
-LINEAR = False
+_SEED_SPREAD = 3.5  # A seed filter's root mean square: half of its range.
 _EIGHTHS = 2**fanout.FRACTION_BITS
 _OCTAVE = 2**fanout.LOG_FRACTION_BITS
 _FILTER_AXES = (1, 2, 3)
@@ -119,8 +118,6 @@ class GeneratedFilters(Filters):
         raised = (
             signed * slopes * (SEED_LIMIT**-self.alphas / fanout.reference_power(self.exponents))
         )
-        if LINEAR:
-            raised = straight_through(raised, signed / SEED_LIMIT)
         centred = raised - raised.mean(_FILTER_AXES, keepdim=True)
         # The floor keeps the gain of a constant filter finite.
         gains = self.gain * (centred.square().sum(_FILTER_AXES, keepdim=True) + 1e-12).rsqrt()

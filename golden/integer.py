@@ -1,29 +1,33 @@
 """The integer model: exactly the values that the hardware must produce."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from polyplus.errors import PolyplusError
 from polyplus.fanout import Ints
 from polyplus.golden.operators import correlate
-from polyplus.network import GUARD_BITS, SCALE_BITS, Format, Layer, Network
+from polyplus.network import GUARD_BITS, SCALE_BITS, Format, Layer, Network, Operator
 
 _VALUES_PER_CHUNK = 1 << 18  # Keeps a chunk's maps in the processor's cache.
 
 
 def run(network: Network, codes: Ints) -> list[Ints]:
     """Each layer's output, after its pool, for a batch from `network.input.encode`."""
-    return [np.concatenate(chunks) for chunks in zip(*_chunks(network, codes))]
+    return [_joined(chunks) for chunks in zip(*_chunks(network, codes))]
 
 
 def outputs(network: Network, codes: Ints) -> Ints:
     """The last layer's output alone, which suits large batches."""
-    return np.concatenate([maps[-1] for maps in _chunks(network, codes)])
+    return _joined([maps[-1] for maps in _chunks(network, codes)])
+
+
+def _joined(chunks: Sequence[Tensor]) -> Ints:
+    return np.concatenate([chunk.long().contiguous().numpy() for chunk in chunks])
 
 
 @contextmanager
@@ -52,34 +56,72 @@ def rescale(sums: Tensor, multipliers: Tensor, shifts: Tensor, target: Format) -
     return scaled.clamp_(target.low, target.high)
 
 
-def _apply(layer: Layer, weights: Tensor, x: Tensor) -> Tensor:
-    x = x.to(weights.dtype, memory_format=torch.channels_last)
-    with full_precision(x.device):
-        sums = correlate(
-            layer.operator,
-            x,
-            weights,
-            layer.stride,
-            layer.padding,
-            dilation=layer.dilation,
-            groups=layer.groups,
-        ).long()
-    sums += torch.tensor(layer.biases)[:, None, None]
-    if layer.rescale is None:
-        return sums
-    scale = layer.rescale
-    x = rescale(sums, torch.tensor(scale.multipliers), torch.tensor(scale.shifts), scale.format)
-    if scale.leak:
-        multipliers = torch.tensor(scale.leak.multipliers * np.sign(scale.multipliers))
-        x = x.where(
-            x >= 0, rescale(sums, multipliers, torch.tensor(scale.leak.shifts), scale.format)
+class IntegerLayer(nn.Module):
+    """One layer, on whole numbers that are held as floats because torch is fastest on those."""
+
+    weights: Tensor
+    biases: Tensor
+    slopes: Tensor  # Slope × (2^(4 - shift), |multiplier| / 2^7) × filter. The second is a leak.
+
+    def __init__(self, layer: Layer, source: Format) -> None:
+        super().__init__()
+        self.layer, scale = layer, layer.rescale
+        sizes = abs(layer.weights).reshape(len(layer.biases), -1)
+        slopes = sizes if layer.operator is Operator.DOT else sizes > 0
+        largest = slopes.sum(1) * source.high + sizes.sum(1) + abs(layer.biases)
+        dtype = torch.float32 if largest.max() <= 1 << 24 else torch.float64
+        # With the multiplier's sign in the filter, the rescale is monotone and can follow the pool.
+        signs = np.sign(scale.multipliers) if scale else np.ones_like(layer.biases)
+        factors = [
+            (
+                2.0 ** (GUARD_BITS - each.shifts),
+                abs(each.multipliers) / 2 ** (GUARD_BITS + SCALE_BITS),
+            )
+            for each in (scale, scale and scale.leak)
+            if each
+        ]
+        buffers = {
+            "weights": layer.weights * signs[:, None, None, None],
+            "biases": (layer.biases * signs)[:, None, None],
+            "slopes": np.array(factors)[..., None, None],
+        }
+        for name, values in buffers.items():
+            self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
+
+    def sums(self, x: Tensor) -> Tensor:
+        """Biased and pooled."""
+        layer = self.layer
+        x = x.to(self.weights.dtype, memory_format=torch.channels_last)
+        with full_precision(x.device):
+            sums = correlate(
+                layer.operator,
+                x,
+                self.weights,
+                layer.stride,
+                layer.padding,
+                dilation=layer.dilation,
+                groups=layer.groups,
+            )
+        if not layer.pool == layer.pool_stride == (1, 1):
+            sums = F.max_pool2d(sums, layer.pool, layer.pool_stride)
+        return sums.add_(self.biases)
+
+    def rescaled(self, sums: Tensor) -> Tensor:
+        """Overwrites `sums`. A product too large to be exact is far beyond the clip."""
+        if (scale := self.layer.rescale) is None:
+            return sums
+        parts = [sums.clamp(min=0), sums.clamp_(max=0)] if scale.leak else [sums]
+        for part, (power, multiplier) in zip(parts, self.slopes):
+            part.mul_(power).floor_().mul_(multiplier).floor_()
+        return (sums.add_(parts[0]) if scale.leak else sums).clamp_(
+            scale.format.low, scale.format.high
         )
-    if layer.pool == layer.pool_stride == (1, 1):
-        return x
-    return F.max_pool2d(x.float(), layer.pool, layer.pool_stride).long()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.rescaled(self.sums(x))
 
 
-def _chunks(network: Network, codes: Ints) -> Iterator[list[Ints]]:
+def _chunks(network: Network, codes: Ints) -> Iterator[list[Tensor]]:
     source = network.input.format
     if codes.shape[1:] != network.shapes[0] or codes.dtype.kind not in "iu":
         raise PolyplusError(
@@ -88,16 +130,11 @@ def _chunks(network: Network, codes: Ints) -> Iterator[list[Ints]]:
         )
     if codes.size and not source.low <= codes.min() <= codes.max() <= source.high:
         raise PolyplusError(f"input codes must lie from {source.low} to {source.high}")
-    weights = [
-        torch.tensor(
-            layer.weights, dtype=exact_type(layer.weights[0].size, read, layer.weight_bits)
-        )
-        for layer, read in zip(network.layers, network.input_formats)
-    ]
+    layers = list(map(IntegerLayer, network.layers, network.input_formats))
     size = max(1, _VALUES_PER_CHUNK // max(int(np.prod(shape)) for shape in network.shapes))
     for start in range(0, max(len(codes), 1), size):
-        maps = [torch.from_numpy(codes[start : start + size].copy())]
-        for layer, filters, sources in zip(network.layers, weights, network.sources):
+        maps = [torch.from_numpy(codes[start : start + size].astype(np.float32))]
+        for layer, sources in zip(layers, network.sources):
             x = torch.cat([maps[n] for n in sources], 1) if sources[1:] else maps[sources[0]]
-            maps.append(_apply(layer, filters, x))
-        yield [x.contiguous().numpy() for x in maps[1:]]
+            maps.append(layer(x))
+        yield maps[1:]

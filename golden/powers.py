@@ -27,8 +27,9 @@ class _UnitPowers(torch.autograd.Function):
         lengths = torch.linalg.vector_norm(v, dim=2, keepdim=True)
         noise = limits.eps * x.shape[2] ** 0.5  # All that is left of a constant row.
         gains = (lengths > noise) / lengths.clamp_min(noise)
-        ctx.save_for_backward(x, alphas, zero, sizes, largest, z, v.mul_(gains), gains)
-        return v
+        ctx.save_for_backward(x, alphas, zero, sizes, largest, z, v, gains)
+        result: Tensor = v * gains  # Not saved, so that a ReLU may overwrite it.
+        return result
 
     @staticmethod
     @once_differentiable
@@ -36,7 +37,7 @@ class _UnitPowers(torch.autograd.Function):
         x, alphas, zero, sizes, largest, z, v, gains = ctx.saved_tensors
         # The gradient of z, but for `gains`: what neither shifts nor stretches the row (eq. 7).
         free = gradient - gradient.mean(2, keepdim=True)
-        free.addcmul_(v, torch.linalg.vecdot(gradient, v)[..., None], value=-1)
+        free.addcmul_(v, torch.linalg.vecdot(gradient, v)[..., None] * gains * gains, value=-1)
         at_zero = (gains * (alphas == 1) / largest).mT @ free  # As in `signed_power`.
         free.mul_(z)
         of_rows = at_zero.where(zero, (gains * alphas).mT @ free / x)  # dz/dx = α·z / x (eq. 8).

@@ -13,12 +13,12 @@ from polyplus.golden.operators import correlate
 from polyplus.golden.rounding import round_to, saturate, straight_through
 from polyplus.network import SCALE_BITS, Format, Input, Layer, Network, Operator, Rescale
 
-_RANGE = 4.0  # Standard deviations that an activation's range spans at the start of training.
+_RANGE = 2.5  # Standard deviations that an activation's range spans at the start of training.
 _SCORE_SPREAD = 3.0  # The standard deviation of the scores at the start of training.
 _MAX_SHIFT = 15
 _MOMENTUM = 0.1
 _EPSILON = 0.1  # Sums are whole numbers; this keeps the scale of a constant one finite.
-X_SLOPE, X_KNEE, W_SLOPE = 0.25, 0.0, 1.0
+_SIGN_SLOPE = 0.125  # The gradient that sgn(x) is given, for each step of x.
 
 
 class QuantizedLayer(nn.Module):
@@ -64,10 +64,9 @@ class QuantizedLayer(nn.Module):
         signs = None
         if self.operator != Operator.DOT:
             w = w.to(x.dtype)
-            surrogate = F.hardtanh(x, -X_KNEE, X_KNEE) * X_SLOPE if X_KNEE else x * X_SLOPE
             signs = (
-                straight_through(x.detach().sign(), surrogate) if X_SLOPE else x.detach().sign(),
-                straight_through(w.detach().sign(), w * (W_SLOPE / self.filters.spread)),
+                straight_through(x.detach().sign(), x * _SIGN_SLOPE),
+                straight_through(w.detach().sign(), w * (1 / self.filters.spread)),
             )
         sums = correlate(self.operator, x, w.to(x.dtype), self.stride, self.padding, signs)
         if self.pool == self.pool_stride == (1, 1):

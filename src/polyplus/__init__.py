@@ -4,14 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from polyplus.frontend.convert import convert
+    from polyplus.frontend.quantize import quantize
     from polyplus.model_file import load
     from polyplus.sim.check import simulate
     from polyplus.sim.connect import connect
 
-__all__ = ["connect", "load", "simulate"]
+__all__ = ["connect", "convert", "load", "quantize", "simulate"]
 
 # Imported on first use, so that `import polyplus` costs nothing.
-_HOMES = {"connect": "sim.connect", "load": "model_file", "simulate": "sim.check"}
+_HOMES = {
+    "connect": "sim.connect",
+    "convert": "frontend.convert",
+    "load": "model_file",
+    "quantize": "frontend.quantize",
+    "simulate": "sim.check",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -94,7 +94,7 @@ def test_frozen_statistics_are_those_seen_in_training():
 def test_late_fan_out_is_finite_at_zero(statistics):
     layer, x = LateFanOut(2, [*EXPONENTS, -3], statistics), torch.randn(2, 2, 3, 3).relu()
     x[0, 0], x[1, 0, 0, 0] = 0, 1e-20
-    y = layer(x.requires_grad_())
+    y = layer(x.requires_grad_()).relu_()
     y.backward(torch.randn_like(y))
     assert all(each.isfinite().all() for each in (y, x.grad, *layer.buffers()))
 

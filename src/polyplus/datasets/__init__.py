@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,6 @@ from polyplus.datasets.dataset import Dataset, Split
 from polyplus.datasets.formats import read
 from polyplus.datasets.published import PUBLISHED, download
 from polyplus.errors import PolyplusError
-from polyplus.fanout import Ints
 from polyplus.files import cache_dir
 from polyplus.network import Input, Network
 
@@ -22,11 +22,20 @@ def named_path(name: str) -> Path:
     return Path(os.environ.get("POLYPLUS_DATA") or cache_dir("data")) / f"{name}.npz"
 
 
-def load(source: str | Path, spec: Input | None = None) -> Dataset:
+def load(source: str | Path, spec: Input | None = None, *, values: bool = False) -> Dataset:
     """Read a data set, downloading a published one the first time.
 
-    A folder of images needs `spec`, the input that its pictures are framed for.
+    A folder of images needs `spec`, the input that its pictures are framed for. With `values`, the
+    labels may be floats to predict.
     """
+    dataset = _found(source, spec)
+    splits = (split for split in (dataset.train, dataset.test) if split)
+    if not values and any(split.labels.dtype.kind == "f" for split in splits):
+        raise PolyplusError(f"{source} has floats to predict; classes need whole-number labels")
+    return dataset
+
+
+def _found(source: str | Path, spec: Input | None) -> Dataset:
     name = str(source)
     # A published name beats a folder that happens to share it; write ./mnist for the folder.
     if isinstance(source, str) and name in PUBLISHED:
@@ -44,9 +53,9 @@ def load(source: str | Path, spec: Input | None = None) -> Dataset:
 
 def held_out(
     source: str | Path, network: Network, limit: int | None = None
-) -> tuple[NDArray[np.float32], Ints]:
+) -> tuple[NDArray[np.float32], NDArray[Any]]:
     """The first `limit` test images as the float batch that the network takes, and their labels."""
-    dataset = load(source, network.input)
+    dataset = load(source, network.input, values=True)
     labels = dataset.test.labels
     if dataset.labelled_by_name and network.classes:
         if unknown := sorted(set(dataset.classes) - set(network.classes)):
@@ -55,6 +64,4 @@ def held_out(
             )
         labels = np.array([network.classes.index(name) for name in dataset.classes])[labels]
     batch = dataset.test.floats(network.input, slice(limit))
-    if labels.max() >= (outputs := network.shapes[-1].channels):
-        raise PolyplusError(f"{source} has label {labels.max()}; the model has {outputs} classes")
-    return batch, labels[:limit]
+    return batch, Split(batch, labels).targets(network)[:limit]

@@ -1,6 +1,7 @@
 """A data set in memory."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -8,47 +9,70 @@ from numpy.typing import NDArray
 
 from polyplus.errors import PolyplusError
 from polyplus.fanout import Ints
-from polyplus.network import Input
+from polyplus.images.signals import squeezed
+from polyplus.network import Input, Network
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    images: NDArray[Any]  # N × channels × height × width: uint8 pixels, or a model's own floats.
-    labels: Ints
+    images: NDArray[Any]  # uint8 pixels as N × channels × height × width, or a model's own numbers.
+    labels: NDArray[Any]  # Classes as int64, or a regression's values as float32.
 
     @classmethod
     def of(cls, images: NDArray[Any], labels: NDArray[Any]) -> "Split":
-        """From arrays as files hold them: pixels are N×H×W or N×H×W×C, and floats N×C×H×W."""
-        if images.ndim not in (3, 4) or (images.dtype != np.uint8 and images.dtype.kind != "f"):
+        """From arrays as files hold them: pixels are N×H×W or N×H×W×C."""
+        pixels = images.dtype == np.uint8
+        if not (images.ndim in (3, 4) if pixels else images.ndim > 1 and images.dtype.kind == "f"):
             raise PolyplusError(
-                "images must be uint8 as N×H×W or N×H×W×C, or floats as N×C×H×W,"
+                "images must be uint8 as N×H×W or N×H×W×C, or floats in the model's own layout,"
                 f" not {images.dtype} of shape {images.shape}"
             )
         if not images.size:
             raise PolyplusError("a split has no images")
+        if pixels:
+            images = images[:, None] if images.ndim == 3 else images.transpose(0, 3, 1, 2)
+        if labels.dtype.kind == "f" and labels.shape[:1] == (len(images),):
+            if not np.isfinite(labels).all():
+                raise PolyplusError("the values to predict hold NaN or infinite ones")
+            return cls(images, labels.astype(np.float32))
         if labels.shape not in ((len(images),), (len(images), 1)) or labels.dtype.kind not in "iu":
             raise PolyplusError(
-                f"{len(images)} images need as many whole-number labels,"
+                f"{len(images)} images need as many whole-number labels, or floats to predict,"
                 f" not {labels.dtype} of shape {labels.shape}"
             )
         labels = labels.astype(np.int64).ravel()
         if labels.min() < 0:
             raise PolyplusError(f"labels count from 0, but one is {labels.min()}")
-        if images.ndim == 3:
-            images = images[:, None]
-        elif images.dtype == np.uint8:
-            images = images.transpose(0, 3, 1, 2)
         return cls(images, labels)
 
     def floats(self, spec: Input, which: slice | Ints = slice(None)) -> NDArray[np.float32]:
         """Some or all of the images, as the batch that a model takes."""
-        if self.images.shape[1:] != spec.shape:
-            has, takes = (" × ".join(map(str, s)) for s in (self.images.shape[1:], spec.shape))
+        shape, pixels = self.images.shape[1:], self.images.dtype == np.uint8
+        wanted = spec.shape if pixels else spec.given_shape
+        flat = pixels and shape[0] == 1 and spec.given_shape == (prod(shape),)
+        if squeezed(shape) != squeezed(wanted) and not flat:
+            has, takes = (" × ".join(map(str, each)) for each in (shape, wanted))
+            axes = " (channels × height × width)" * pixels
+            raise PolyplusError(f"the data's images are {has}{axes}; the model takes {takes}")
+        images = self.images[which].reshape(-1, *wanted)
+        return spec.normalize(images) if pixels else spec.checked(images)
+
+    def targets(self, network: Network) -> NDArray[Any]:
+        """The labels, or the values in the shape of the scores, if the network can give them."""
+        shape = network.scores(np.zeros((0, *network.shapes[-1]), np.int64)).shape[1:]
+        if self.labels.dtype.kind != "f":
+            if (highest := self.labels.max()) >= (outputs := prod(shape)):
+                raise PolyplusError(
+                    f"the data has label {highest}; the model has {outputs} classes."
+                    " Values to predict must be floats"
+                )
+            return self.labels
+        if squeezed(self.labels.shape[1:]) != squeezed(shape):
             raise PolyplusError(
-                f"the data's images are {has} (channels × height × width); the model takes {takes}"
+                f"the data's values have shape {self.labels.shape[1:]}, and the model gives {shape};"
+                " classes need whole-number labels"
             )
-        images = self.images[which]
-        return spec.normalize(images) if images.dtype == np.uint8 else spec.checked(images)
+        return self.labels.reshape(-1, *shape)
 
 
 @dataclass(frozen=True, eq=False)

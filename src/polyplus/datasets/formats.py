@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from polyplus import images
 from polyplus.datasets.dataset import Dataset, Split
 from polyplus.errors import PolyplusError
+from polyplus.images.signals import takes_signals
 from polyplus.network import Input
 
 Arrays = dict[str, NDArray[Any]]
@@ -68,18 +69,19 @@ def _from_arrays(arrays: Arrays, classes: tuple[str, ...]) -> Dataset:
 def _from_pictures(root: Path, spec: Input | None) -> Dataset:
     """`train/CLASS/` and `test/CLASS/`; or `CLASS/` alone, where every fifth picture is a test."""
     if (root / "test").is_dir():
-        test = _class_folders(root / "test")
-        train = _class_folders(root / "train") if (root / "train").is_dir() else {}
+        test = _class_folders(root / "test", spec)
+        train = _class_folders(root / "train", spec) if (root / "train").is_dir() else {}
     else:
-        found = _class_folders(root)
+        found = _class_folders(root, spec)
         test = {name: files[::_TEST_EVERY] for name, files in found.items()}
         train = {name: sorted(set(found[name]) - set(test[name])) for name in found}
     if spec is None:
-        raise PolyplusError("a folder of pictures needs a model's input to frame them for")
+        raise PolyplusError("a folder of pictures needs a model's input to frame them for: --shape")
+    decode = images.read_one if takes_signals(spec) else images.pixels
     classes = tuple(sorted(train.keys() | test.keys()))
 
     def split(files: dict[str, list[Path]]) -> Split:
-        pixels = [images.pixels(path, spec) for paths in files.values() for path in paths]
+        pixels = [decode(path, spec) for paths in files.values() for path in paths]
         labels = [classes.index(name) for name, paths in files.items() for _ in paths]
         return Split(np.stack(pixels), np.array(labels, np.int64))
 
@@ -87,7 +89,7 @@ def _from_pictures(root: Path, spec: Input | None) -> Dataset:
     return Dataset(training, split(test), classes, labelled_by_name=True)
 
 
-def _class_folders(root: Path) -> dict[str, list[Path]]:
+def _class_folders(root: Path, spec: Input | None) -> dict[str, list[Path]]:
     folders = [
         path
         for path in sorted(root.iterdir())
@@ -95,4 +97,4 @@ def _class_folders(root: Path) -> dict[str, list[Path]]:
     ]
     if not folders:
         raise PolyplusError(f"{root} holds neither IDX files nor a folder of images for each class")
-    return {folder.name: images.find([folder]) for folder in folders}
+    return {folder.name: images.find([folder], spec) for folder in folders}

@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 
 from polyplus.errors import PolyplusError
 from polyplus.images.framing import frame
+from polyplus.images.signals import TABLE_SUFFIXES, fitted, read_table, takes_signals
 from polyplus.network import Input, Network
 
 SUFFIXES = (
@@ -29,9 +30,10 @@ SUFFIXES = (
 MAX_PIXELS = 64_000_000
 
 
-def find(paths: Iterable[str | Path]) -> list[Path]:
-    """The paths, with each folder replaced by the images in it. Stray files are passed over."""
-    found = []
+def find(paths: Iterable[str | Path], spec: Input | None = None) -> list[Path]:
+    """The paths, with each folder replaced by the inputs in it. Stray files are passed over."""
+    signals = spec is not None and takes_signals(spec)
+    suffixes, found = (".npy", *TABLE_SUFFIXES) if signals else SUFFIXES, []
     for path in map(Path, paths):
         if not path.is_dir():
             found.append(path)
@@ -39,10 +41,12 @@ def find(paths: Iterable[str | Path]) -> list[Path]:
         images = [
             file
             for file in sorted(path.iterdir())
-            if file.suffix.lower() in SUFFIXES and not file.name.startswith(".") and file.is_file()
+            if file.suffix.lower() in suffixes and not file.name.startswith(".") and file.is_file()
         ]
         if not images:
-            raise PolyplusError(f"there are no images in {path}")
+            raise PolyplusError(
+                f"there are no {'.npy or CSV files' if signals else 'images'} in {path}"
+            )
         found += images
     return found
 
@@ -50,8 +54,8 @@ def find(paths: Iterable[str | Path]) -> list[Path]:
 def read(paths: Iterable[str | Path], network: Network) -> NDArray[np.float32]:
     """A float batch with one image for each file, prepared as the model file says."""
     spec = network.input
-    batch = [_read_one(Path(path), spec) for path in paths]
-    return np.array(batch, np.float32).reshape(-1, *spec.shape)
+    batch = [read_one(Path(path), spec) for path in paths]
+    return np.array(batch, np.float32).reshape(-1, *spec.given_shape)
 
 
 def pixels(path: Path, spec: Input) -> NDArray[np.uint8]:
@@ -84,17 +88,18 @@ def _map_array(path: Path) -> NDArray[Any]:
         raise PolyplusError(f"cannot read array {path}: {error}") from error
 
 
-def _read_one(path: Path, spec: Input) -> NDArray[np.float32]:
-    if not _is_array(path) or (array := _map_array(path)).dtype.kind != "f":
-        picture: NDArray[np.float32] = spec.normalize(pixels(path, spec)[None])[0]
-        return picture
-    if array.squeeze().shape != tuple(size for size in spec.shape if size != 1):
+def read_one(path: Path, spec: Input) -> NDArray[np.float32]:
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return read_table(path, spec)
+    numbers = "fiu" if takes_signals(spec) else "f"
+    if _is_array(path) and (array := _map_array(path)).dtype.kind in numbers:
+        return fitted(path, array, spec)
+    if takes_signals(spec):
         raise PolyplusError(
-            f"{path}: floats must have shape {tuple(spec.shape)}, not {array.shape}"
+            f"{path}: the model takes numbers of shape {spec.given_shape}; give a .npy or CSV file"
         )
-    if not np.isfinite(array).all():
-        raise PolyplusError(f"{path} holds NaN or infinite values")
-    return np.array(array, np.float32).reshape(spec.shape)
+    picture: NDArray[np.float32] = spec.normalize(pixels(path, spec)[None])[0]
+    return picture
 
 
 def _from_array(path: Path) -> Image.Image:

@@ -14,6 +14,7 @@ MAX_WEIGHTS = 1 << 25  # In the whole network, generated ones included.
 MAX_MAP_VALUES = 1 << 26  # In one image's feature map, before its pool.
 MAX_SHIFT = 47
 _MAX_SIDE = 1 << 16
+_MAX_AXES = 8
 _FLOAT32 = np.finfo(np.float32)
 
 
@@ -41,6 +42,7 @@ def check(network: Network) -> None:
         len(network.classes) in (0, shape.channels),
         f"{len(network.classes)} class names for {shape.channels} outputs",
     )
+    _check_layout("output_shape", network.output_shape, shape)
 
 
 def _require(holds: object, message: str) -> None:
@@ -61,6 +63,14 @@ def _per_filter(name: str, values: Ints, layer: Layer, low: int, high: int) -> N
     _within(name, values, low, high)
 
 
+def _check_layout(name: str, layout: tuple[int, ...] | None, shape: Shape) -> None:
+    if layout is not None:
+        _require(
+            len(layout) <= _MAX_AXES and min(layout, default=1) > 0 and prod(layout) == prod(shape),
+            f"{name} must hold {prod(shape):,} values on at most {_MAX_AXES} axes",
+        )
+
+
 def _check_input(spec: Input) -> None:
     _within("the input's shape", spec.shape, 1, _MAX_SIDE)
     _within("the input's size", prod(spec.shape), 1, MAX_MAP_VALUES)
@@ -72,6 +82,12 @@ def _check_input(spec: Input) -> None:
     largest = float(_FLOAT32.max)
     _within("the input's step and std", (spec.step, *spec.std), float(_FLOAT32.tiny), largest)
     _within("the input's mean", spec.mean, -largest, largest)
+    _check_layout("the input's layout", spec.layout, spec.shape)
+    _require(
+        len(spec.gains) == len(spec.offsets) and len(spec.gains) in (0, spec.shape.channels),
+        "the input needs no gains and offsets, or one of each for every channel",
+    )
+    _within("the input's gains and offsets", spec.gains + spec.offsets, -largest, largest)
 
 
 def _joined(layer: Layer, maps: list[tuple[Shape, bool]]) -> Shape:

@@ -3,12 +3,24 @@
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from polyplus.errors import PolyplusError
 from polyplus.fanout import FanOut, Ints
-from polyplus.network import Format, Input, Layer, Leak, Network, Operator, Rescale, Role
+from polyplus.network import (
+    Format,
+    Framing,
+    Head,
+    Input,
+    Layer,
+    Leak,
+    Network,
+    Operator,
+    Rescale,
+    Role,
+    Shape,
+)
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -36,11 +48,27 @@ class LayerEntry(Struct, forbid_unknown_fields=True, omit_defaults=True):
     leaky: bool = False
 
 
-class Description(Struct, forbid_unknown_fields=True):
-    input: Input
+class InputEntry(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    shape: Shape
+    format: Format
+    step: float
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    split_signs: bool
+    framing: Framing
+    layout: tuple[int, ...] | None = None
+    channels_last: bool = False
+    gains: tuple[float, ...] = ()
+    offsets: tuple[float, ...] = ()
+
+
+class Description(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    input: InputEntry
     layers: list[LayerEntry]
     output_steps: list[float]
     classes: tuple[str, ...]
+    output_shape: tuple[int, ...] | None = None
+    head: Head | None = None
 
 
 _COPIED = (
@@ -79,7 +107,8 @@ def describe(network: Network) -> tuple[Description, Tensors]:
         copied = {name: getattr(layer, name) for name in _COPIED}
         entries.append(LayerEntry(**copied, fan_out=fan_out, output=output, leaky=bool(leak)))
     steps = network.output_steps.tolist()
-    return Description(network.input, entries, steps, network.classes), tensors
+    ending = network.classes, network.output_shape, network.head
+    return Description(InputEntry(**vars(network.input)), entries, steps, *ending), tensors
 
 
 def rebuild(description: Description, tensors: Tensors) -> Network:
@@ -114,4 +143,5 @@ def rebuild(description: Description, tensors: Tensors) -> Network:
         raise PolyplusError(f"tensor {min(unused)} belongs to no layer")
     with np.errstate(over="ignore"):  # The checks refuse an infinite step by name.
         steps = np.array(description.output_steps, np.float32)
-    return Network(description.input, tuple(layers), steps, description.classes)
+    ending = description.classes, description.output_shape, description.head
+    return Network(Input(**structs.asdict(description.input)), tuple(layers), steps, *ending)

@@ -17,6 +17,7 @@ from msgspec.structs import replace as changed
 from polyplus import datasets
 from polyplus.datasets import Dataset, Split
 from polyplus.errors import PolyplusError
+from polyplus.fanout import Ints
 from polyplus.files import cache_dir
 from polyplus.golden import QuantizedNetwork
 from polyplus.network import Network
@@ -110,7 +111,7 @@ def _split(training: Split, plan: Recipe, device: torch.device) -> tuple[Example
     order = np.random.default_rng(0).permutation(len(training.labels))
     held = int(np.clip(round(len(order) * plan.validation), 1, len(order) - 2))
 
-    def examples(which: np.typing.NDArray[np.int64]) -> Examples:
+    def examples(which: Ints) -> Examples:
         arrays = training.floats(plan.input.spec, which), training.labels[which]
         return Examples(*(torch.from_numpy(array).to(device) for array in arrays))
 
