@@ -30,6 +30,13 @@ class Framing(StrEnum):
     GLYPH = "glyph"  # Made light on dark, then sized and centred as MNIST's digits are.
 
 
+class Head(StrEnum):
+    """What the host does to the scores, across their channels."""
+
+    SOFTMAX = "softmax"
+    LOG_SOFTMAX = "log_softmax"
+
+
 class Shape(NamedTuple):
     channels: int
     height: int
@@ -150,6 +157,16 @@ class Input:
     std: tuple[float, ...]
     split_signs: bool = False  # Feed max(x, 0), then max(-x, 0), as twice the channels.
     framing: Framing = Framing.PHOTO
+    layout: tuple[int, ...] | None = (
+        None  # One input's shape as the model takes it, if not `shape`.
+    )
+    channels_last: bool = False  # Whether the channel changes fastest in that layout.
+    gains: tuple[float, ...] = ()  # The host first takes x · gain + offset, by channel.
+    offsets: tuple[float, ...] = ()
+
+    @property
+    def given_shape(self) -> tuple[int, ...]:
+        return tuple(self.shape) if self.layout is None else self.layout
 
     @property
     def coded_shape(self) -> Shape:
@@ -159,26 +176,46 @@ class Input:
         """The floats that the model takes, for a batch × channels × height × width of pixels."""
         mean, std = np.array([self.mean, self.std], np.float32)[:, :, None, None]
         batch: NDArray[np.float32] = (pixels / np.float32(255) - mean) / std
-        return batch
+        ordered = batch.transpose(0, 2, 3, 1) if self.channels_last else batch
+        return ordered.reshape(len(batch), *self.given_shape)
 
     def checked(self, batch: ArrayLike) -> NDArray[np.float32]:
         """An array or tensor as a float32 batch, or a refusal if the model cannot take it."""
         array = np.asarray(batch.detach().cpu() if hasattr(batch, "detach") else batch)
-        if array.shape[1:] != self.shape or array.dtype.kind != "f":
+        if not array.ndim or array.shape[1:] != self.given_shape or array.dtype.kind != "f":
             raise PolyplusError(
-                f"the model takes floats of shape (N, {', '.join(map(str, self.shape))}),"
+                f"the model takes floats of shape ({', '.join(map(str, ['N', *self.given_shape]))}),"
                 f" not {array.dtype} of shape {array.shape}"
             )
         if not np.isfinite(array).all():
             raise PolyplusError("the input holds NaN or infinite values")
         return array.astype(np.float32, copy=False)
 
+    def maps(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
+        """A batch in the model's layout as batch × channels × height × width."""
+        if self.channels_last:
+            return batch.reshape(-1, *self.shape[1:], self.shape.channels).transpose(0, 3, 1, 2)
+        return batch.reshape(-1, *self.shape)
+
     def encode(self, batch: NDArray[np.float32]) -> Ints:
-        """The first layer's integers for a batch × channels × height × width of floats."""
+        """The first layer's integers for a batch of floats in the model's layout."""
+        return np.asarray(self._rounded(batch).clip(self.format.low, self.format.high), np.int64)
+
+    def clipped(self, batch: NDArray[np.float32]) -> Ints:
+        """How many values of each input lie beyond what `encode` can give."""
+        codes = self._rounded(batch)
+        counts: Ints = ((codes < self.format.low) | (codes > self.format.high)).sum(axis=(1, 2, 3))
+        return counts
+
+    def _rounded(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
+        batch = self.maps(batch)
+        if self.gains:
+            gains, offsets = np.array([self.gains, self.offsets], np.float32)[:, :, None, None]
+            batch = batch * gains + offsets
         if self.split_signs:
             batch = np.concatenate([batch.clip(0), (-batch).clip(0)], axis=1)
-        codes = np.rint(batch / np.float32(self.step)).clip(self.format.low, self.format.high)
-        return np.asarray(codes, np.int64)
+        codes: NDArray[np.float32] = np.rint(batch / np.float32(self.step))
+        return codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,6 +226,8 @@ class Network:
     layers: tuple[Layer, ...]
     output_steps: NDArray[np.float32]
     classes: tuple[str, ...] = ()
+    output_shape: tuple[int, ...] | None = None  # Of one input's scores, as the model gives them.
+    head: Head | None = None
 
     @cached_property
     def sources(self) -> tuple[tuple[int, ...], ...]:
@@ -219,8 +258,14 @@ class Network:
         return sum(self.layer_ops)
 
     def scores(self, outputs: Ints) -> NDArray[np.float32]:
-        """Floats for a batch of the last layer's integers; batch × channels if its map is 1 × 1."""
+        """Floats for a batch of the last layer's integers. By default, a 1 × 1 map is a vector."""
         scores = outputs.astype(np.float32) * self.output_steps[:, None, None]
+        if self.head:
+            scores = scores - scores.max(axis=1, keepdims=True)
+            scores -= np.log(np.exp(scores).sum(axis=1, keepdims=True))
+            scores = np.exp(scores) if self.head is Head.SOFTMAX else scores
+        if self.output_shape is not None:
+            return scores.reshape(len(scores), *self.output_shape)
         return scores[:, :, 0, 0] if scores.shape[2:] == (1, 1) else scores
 
     def __call__(self, batch: ArrayLike) -> NDArray[np.float32]:

@@ -1,0 +1,131 @@
+"""The module that `convert` returns. In eval mode it computes the integers that it exports."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from polyplus.errors import PolyplusError
+from polyplus.frontend.integers import nearest_scales
+from polyplus.golden import QuantizedLayer
+from polyplus.golden.filters import Filters
+from polyplus.golden.integer import IntegerLayer
+from polyplus.golden.rounding import saturate, straight_through
+from polyplus.network import Format, Head, Layer, Network, Operator
+
+
+class FixedLayer(IntegerLayer):
+    """An addition, a pool or a copy: always exact, with the gradient of its unrounded form."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        sums, scale = self.sums(x), self.layer.rescale
+        if scale is None:
+            return sums.float()
+        slopes = self.slopes.prod(1)
+        ideal = sums * slopes[0].where(sums >= 0, slopes[-1])
+        ideal = saturate(ideal - 0.5, scale.format.low, scale.format.high)
+        return straight_through(self.rescaled(sums.detach().clone()), ideal).float()
+
+
+class LearnedLayer(QuantizedLayer):
+    """A quantisation-aware layer in the place of `layer`, with its dilation and groups."""
+
+    def __init__(self, layer: Layer, operator: Operator, filters: Filters, source: Format) -> None:
+        output = layer.rescale.format if layer.rescale else None
+        geometry = layer.stride, layer.padding, layer.pool, layer.pool_stride
+        super().__init__(operator, filters, source, output, *geometry)
+        self.dilation, self.groups, self.sources = layer.dilation, layer.groups, layer.sources
+
+    def forward(self, x: Tensor) -> Tensor:
+        # One input may give a filter a single sum, which has no statistics.
+        return super().forward(x) if len(x) > 1 else self._exact(x)
+
+    def _sums(self, x: Tensor, w: Tensor) -> Tensor:
+        """A zero weight drops its term under every operator, so zeros can fill the gaps."""
+        if self.dilation != (1, 1):
+            rows, columns = ((size - 1) * gap + 1 for size, gap in zip(w.shape[2:], self.dilation))
+            wide = w.new_zeros(*w.shape[:2], rows, columns)
+            wide[:, :, :: self.dilation[0], :: self.dilation[1]] = w
+            w = wide
+        if self.groups > 1:
+            own = torch.eye(self.groups, device=w.device).repeat_interleave(
+                len(w) // self.groups, 0
+            )
+            w = (own[:, :, None, None, None] * w[:, None]).flatten(1, 2)
+        return super()._sums(x, w)
+
+    def _folded(self) -> tuple[Tensor, Tensor]:
+        """The bias suits the rounded scale, so that rounding it leaves the output's mean alone."""
+        scale, bias = super()._folded()
+        if self.output is None:
+            return scale, bias
+        rounded = straight_through(nearest_scales(scale), scale)
+        return rounded, (bias + self.mean) * scale / rounded - self.mean
+
+    def start(self, x: Tensor, mean: Tensor, spread: Tensor) -> None:
+        """Sets the scales so that a batch of codes gives outputs of this mean and spread."""
+        sums = self._sums(x, self.filters())
+        self.mean.copy_(sums.mean((0, 2, 3)))
+        self.variance.copy_(sums.var((0, 2, 3), correction=0))
+        if self.output is None:
+            self.unit = max(float(spread.mean()), 1e-12)
+        self.log_scale.copy_((spread / self.unit).clamp(min=0.01).log())
+        self.offset.copy_(mean / self.unit)
+
+    def export(self, name: str) -> Layer:
+        own = super().export(name)
+        return replace(own, dilation=self.dilation, groups=self.groups, sources=self.sources)
+
+
+class Converted(nn.Module):
+    """Takes and gives the floats that the original model does. Train it in any loop."""
+
+    steps: Tensor
+
+    def __init__(
+        self,
+        network: Network,
+        layers: Iterable[FixedLayer | LearnedLayer],
+        act_bits: int,
+        weight_bits: int,
+    ) -> None:
+        """`network` gives the wiring, the names and the two ends."""
+        super().__init__()
+        self.network, self.act_bits, self.weight_bits = network, act_bits, weight_bits
+        self.layers = nn.ModuleList(layers)
+        last = self.layers[-1]
+        gives_floats = isinstance(last, LearnedLayer) and last.output is None
+        steps = torch.tensor(network.output_steps)
+        self.register_buffer("steps", torch.ones_like(steps) if gives_floats else steps)
+
+    def inputs(self, x: Tensor) -> Iterator[Tensor]:
+        """What each layer reads, just before it runs; and then the last layer's output."""
+        spec = self.network.input
+        codes = torch.from_numpy(spec.encode(spec.checked(x))).to(self.steps)
+        maps = [codes.contiguous(memory_format=torch.channels_last)]
+        for layer, sources in zip(self.layers, self.network.sources):
+            yield (
+                x := torch.cat([maps[n] for n in sources], 1) if sources[1:] else maps[sources[0]]
+            )
+            maps.append(layer(x))
+        yield maps[-1]
+
+    def forward(self, x: Tensor) -> Tensor:
+        *_, outputs = self.inputs(x)
+        scores, head = outputs * self.steps[:, None, None], self.network.head
+        if head:
+            scores = scores.softmax(1) if head is Head.SOFTMAX else scores.log_softmax(1)
+        return scores.reshape(len(x), *self.network.output_shape or ())
+
+    def export(self) -> Network:
+        layers, steps = [], self.steps
+        for layer, module in zip(self.network.layers, self.layers):
+            if not all(each.isfinite().all() for each in module.state_dict().values()):
+                raise PolyplusError(
+                    f"layer {layer.name!r} has NaN or infinite weights; fine-tune at a lower rate"
+                )
+            layers.append(module.export(layer.name) if isinstance(module, LearnedLayer) else layer)
+        if isinstance(last := self.layers[-1], LearnedLayer):
+            steps = steps * last.output_steps()
+        return replace(self.network, layers=tuple(layers), output_steps=steps.cpu().numpy().copy())
