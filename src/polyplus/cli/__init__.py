@@ -18,7 +18,9 @@ COMMANDS = {
     "models": "list the bundled models",
     "boards": "list the supported boards",
     "train": "train and quantise a model",
-    "eval": "measure the test accuracy of the integer model, or of a board",
+    "quantize": "turn a trained PyTorch model into a model file",
+    "convert": "swap a PyTorch model's layers for ⊕, sign-only or fan-out ones, and fine-tune",
+    "eval": "measure the test accuracy or error of the integer model, or of a board",
     "estimate": "predict fit and speed, without synthesis",
     "explore": "search engine shapes for a model and a board",
     "compile": "write the bytes that load a model into an engine",
@@ -26,7 +28,7 @@ COMMANDS = {
     "sim": "check the Verilog against the golden model, in cocotb",
     "build": "build a bitstream that meets timing",
     "flash": "build if needed, then program the board",
-    "run": "classify images on a board",
+    "run": "run a model on images or signals, on a board",
     "bench": "measure the speed figures of the docs",
 }
 

@@ -42,7 +42,7 @@ def run(args: Namespace) -> Report:
             f"test image {n}, labelled {label}" for n, label in enumerate(labels[: args.limit])
         ]
     else:
-        files = images.find(args.images) or images.draw_digits(folder / "digits")
+        files = images.find(args.images, network.input) or images.draw_digits(folder / "digits")
         batch, names = images.read(files, network), [str(file) for file in files]
 
     install_missing()

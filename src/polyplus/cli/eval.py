@@ -6,8 +6,9 @@ import numpy as np
 
 from polyplus import datasets, model_file
 from polyplus.cli import options
+from polyplus.cli.noise import add_noise, noisy
 from polyplus.cli.port import add_port, ask_board
-from polyplus.cli.predictions import accuracy
+from polyplus.cli.predictions import quality
 from polyplus.cli.report import Report
 from polyplus.progress import step
 
@@ -15,21 +16,21 @@ from polyplus.progress import step
 def configure(parser: ArgumentParser) -> None:
     options.add_model(parser)
     options.add_data(parser)
+    add_noise(parser)
     add_port(parser, "no board, only the integer model")
 
 
 def run(args: Namespace) -> Report:
     network = model_file.load(args.model)
     batch, labels = datasets.held_out(args.data, network, args.limit)
+    batch = noisy(args, network.input, batch)
     answered = None if args.port is None else ask_board(args, network, batch)[0]
     with step("Running the integer model"):
         golden = network(batch)
-    share = accuracy(golden if answered is None else answered, labels)
-    data = {"accuracy": share, "images": len(batch)}
-    lines = {"Images": f"{len(batch):,}", "Accuracy": f"{share:.2%}"}
+    data, lines = quality(network, batch, golden if answered is None else answered, labels)
     failure = None
     if answered is not None:
-        wrong = np.flatnonzero((answered != golden).any(axis=1))
+        wrong = np.flatnonzero((answered != golden).reshape(len(batch), -1).any(axis=1))
         data["mismatches"], lines["Mismatches"] = len(wrong), f"{len(wrong):,}"
         if len(wrong):
             failure = (

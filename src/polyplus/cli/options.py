@@ -49,7 +49,7 @@ def add_images(parser: ArgumentParser, how_many: str) -> None:
         "images",
         metavar="IMAGE",
         nargs=how_many,
-        help="a picture, a .npy file, or a folder of them",
+        help="a picture, a .npy or CSV file, or a folder of them",
     )
 
 

@@ -16,7 +16,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Report:
-    network, files = model_file.load(args.model), images.find(args.images)
+    network = model_file.load(args.model)
+    files = images.find(args.images, network.input)
     scores, cycles = ask_board(args, network, images.read(files, network))
     results = predictions(network, files, scores)
     return Report(

@@ -50,9 +50,10 @@ def read_table(path: Path, spec: Input) -> NDArray[np.float32]:
         return fitted(path, table, spec)
     channels, _, steps = spec.shape
     if table.shape not in ((steps, channels), (channels, steps)):
+        advice = "; leave out any time or index column" * (table.shape[1] > channels)
         raise PolyplusError(
             f"{path} has {table.shape[0]} rows of {table.shape[1]} numbers, and the model takes"
-            f" {steps} of {channels}; leave out any time or index column"
+            f" {steps} of {channels}{advice}"
         )
     table = table if table.shape == (steps, channels) else table.T
     return fitted(path, (table if spec.channels_last else table.T).reshape(spec.given_shape), spec)

@@ -1,0 +1,24 @@
+"""`polyplus quantize`."""
+
+from argparse import ArgumentParser, Namespace
+
+from polyplus.cli import pytorch
+from polyplus.cli.report import Report, table
+
+
+def configure(parser: ArgumentParser) -> None:
+    pytorch.configure(parser, act_bits=8, weight_bits=8)
+
+
+def run(args: Namespace) -> Report:
+    # Here, so that --help does not wait for torch.
+    from polyplus.frontend.loading import load_model
+    from polyplus.frontend.quantize import quantize
+    from polyplus.frontend.report import LayerError
+
+    model, data = load_model(args.model, args.weights), pytorch.read_data(args)
+    errors, widths = list[LayerError](), (args.act_bits, args.weight_bits)
+    network = quantize(model, data.samples, *widths, **data.description, report=errors.extend)
+    report = pytorch.written(args, network, data)
+    rows = table(["Layer", "Error"], ((name, f"{error:.2%}") for name, error in errors))
+    return Report(report.data | {"layers": [e._asdict() for e in errors]}, [rows, *report.view])
