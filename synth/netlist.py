@@ -60,6 +60,8 @@ def sources(board: Board, system: Any) -> dict[str, str]:
         "delete top.system*/t:$meminit_v2",
         # Yosys reads `no_rw_check` only when it makes a read port clocked, and these already are.
         "setparam -set COLLISION_X_MASK 1'1 a:no_rw_check %m t:$memrd_v2 %i",
+        # Amaranth names an array's elements `x[0]`, and yosys aborts if it names a bit that too.
+        "rename -hide w:*]*",
         *target.synthesis,
         # What comes from yosys's own libraries names the files that it came from.
         "hierarchy -purge_lib",
