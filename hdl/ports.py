@@ -4,8 +4,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from polyplus.engine import Engine
-
-CYCLE_BITS = 24
+from polyplus.protocol import STATUS
 
 
 def host_access(engine: Engine) -> data.StructLayout:
@@ -40,7 +39,7 @@ def control(engine: Engine) -> wiring.Signature:
             "start": Out(1),
             "busy": In(1),
             "input_busy": In(1),
-            "cycles": In(CYCLE_BITS),
+            "cycles": In(STATUS["cycles"]),
         }
     )
 

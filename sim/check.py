@@ -149,7 +149,7 @@ def _differences(
     totals = {
         "writes": (int(ends[-1]), len(run.words)),
         "cycles": (program.cycles, run.cycles),
-        "the cycle counter": (run.cycles % (1 << protocol.STATUS["cycles"]), counted),
+        "the cycle counter": (run.cycles, counted),
     }
     for what, (predicted, simulated) in totals.items():
         if predicted != simulated:

@@ -55,7 +55,7 @@ def program(board: Board, bitstream: Path, *, persistent: bool = False) -> None:
     """Load the FPGA. `persistent` writes the flash, which the FPGA starts from at power-up."""
     memory = ["-f", "--verify"] if writes_flash(board, persistent) else ["-m"]
     command = [require(), "-b", board.programmer, *memory, str(bitstream.absolute())]
-    ports = _ports(board)
+    ports = serial_ports(board)
     with step(f"Programming {board.name}"):
         try:
             result = subprocess.run(
@@ -74,11 +74,11 @@ def program(board: Board, bitstream: Path, *, persistent: bool = False) -> None:
             raise PolyplusError(_explain(board, result.stdout))
         # A bridge with one interface loses its serial port meanwhile. Let the next command find it.
         deadline = time.monotonic() + PORT_SECONDS
-        while _ports(board) < ports and time.monotonic() < deadline:
+        while serial_ports(board) < ports and time.monotonic() < deadline:
             time.sleep(0.1)
 
 
-def _ports(board: Board) -> int:
+def serial_ports(board: Board) -> int:
     return sum((port.vid, port.pid) == board.usb_id for port in comports())
 
 

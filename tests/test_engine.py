@@ -31,6 +31,7 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
         ("act_bits = '4'", "whole number"),
         ("signed = 1", "true or false"),
         ("exponents = [1, 2]", "four numbers"),
+        ("exponents = [0.333, 1, 2, 3]", "two decimals"),
         ("sum_bits = 20", "outputs × sum_bits"),
         ("filters: 8", "line 1"),
     ],

@@ -1,5 +1,3 @@
-from itertools import pairwise
-
 import pytest
 
 from polyplus import boards, model_file, synthetic
@@ -34,8 +32,23 @@ def test_a_model_too_large_for_a_board_is_pointed_to_one_that_it_fits():
         choose_engine(network, ICEBREAKER)
 
 
-def test_each_larger_engine_on_the_front_is_faster():
-    front = explore(model_file.load("mnist"), ICEBREAKER)
-    assert len(front) > 3
-    for small, large in pairwise(front):
-        assert small.area.luts <= large.area.luts and small.latency_ms > large.latency_ms
+@pytest.mark.parametrize(
+    "shape, specs, inputs",
+    [
+        (Shape(16, 16, 16), [Spec(16, groups=16)] * 2, Format(4)),
+        (Shape(3, 1, 128), [Spec(8, (1, 5), weight_bits=4), Spec(4, None, output=None)], Format(4)),
+        (Shape(28, 1, 28), [Spec(32, None, Operator.DOT, 8, output=None)], Format(8)),
+    ],
+)
+def test_the_sized_engine_is_near_the_fastest_of_a_full_search(shape, specs, inputs):
+    network = synthetic.network(shape, specs, inputs)
+    program = compile_network(network, choose_engine(network, ICEBREAKER))
+    assert program.cycles <= 1.05 * explore(network, ICEBREAKER)[-1].cycles
+
+
+def test_a_sized_engine_takes_a_dense_layer_in_few_tiles():
+    network = synthetic.network(
+        Shape(28, 1, 28), [Spec(32, None, Operator.DOT, 8, output=None)], Format(8)
+    )
+    program = compile_network(network, choose_engine(network, ICEBREAKER))
+    assert program.image.size < 2 * 8 * network.layers[0].weights.size

@@ -1,6 +1,6 @@
 import random
 import zlib
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -35,11 +35,6 @@ def test_an_identity_survives_the_trip(engine):
 
 def test_the_identity_holds_every_engine_parameter():
     assert {field.name for field in fields(Engine)} - protocol.IDENTITY.keys() == {"exponents"}
-
-
-def test_an_exponent_that_the_board_cannot_report_is_refused():
-    with pytest.raises(PolyplusError, match="round 0.7071 to two decimals"):
-        Identity(replace(Engine(), exponents=(0.7071, 1, 2, 3)), 0).encode()
 
 
 def test_another_version_of_the_link_is_refused():

@@ -8,7 +8,7 @@ from pathlib import Path
 import tomli_w
 
 from polyplus.errors import PolyplusError
-from polyplus.fanout import DEFAULT_EXPONENTS, MAX_WEIGHT_BITS, SEED_BITS
+from polyplus.fanout import DEFAULT_EXPONENTS, MAX_WEIGHT_BITS, SEED_BITS, check_exponents
 
 _RANGES = {
     "pixels": (1, 8),
@@ -84,6 +84,7 @@ class Engine:
         for rule, holds in rules.items():
             if not holds:
                 raise PolyplusError(rule)
+        check_exponents(self.exponents)
 
     @property
     def lanes(self) -> int:

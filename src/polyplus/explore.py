@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from itertools import groupby, islice, product
+from itertools import groupby, product
+from math import inf, prod
 from operator import itemgetter
 from typing import Any
 
@@ -16,8 +17,9 @@ from polyplus.network import Network
 from polyplus.synth.area import Area, estimate_area
 
 FULLEST = 0.9  # Of a chip's LUTs: the estimate may be low, and a full chip routes slowly.
-_SHAPES_TO_COMPARE = 6  # How many of the largest engines that fit `choose_engine` looks at.
-_NARROWEST = {"act_bits": 2, "weight_bits": 2, "stored_bits": 4, "acc_bits": 12, "sum_bits": 12}
+_CLOSE_ENOUGH = 1.05  # `choose_engine` takes the smallest engine this near to the fastest.
+_CHUNK_BITS = 6  # Accumulators hold 2^6 worst-case steps, so that a dense layer takes few tiles.
+_NARROWEST = {"act_bits": 2, "weight_bits": 2, "stored_bits": 4, "sum_bits": 12}
 _OPTIONS = ("signed", "leaky", "gather")
 _ROUNDED_UP = ("tile_rows", "map_words")
 _MODEL_WORDS_STEP = 2048
@@ -49,6 +51,8 @@ def _shapes() -> list[dict[str, int]]:
 
 def _engine(board: Board, values: dict[str, Any]) -> Engine:
     """The parameters, with those that depend on them raised to suit."""
+    steps = values["channels"] << _CHUNK_BITS
+    values["acc_bits"] = max(values["acc_bits"], values["act_bits"] + steps.bit_length() - 1)
     values = values | {
         "stored_bits": max(values["stored_bits"], values["weight_bits"]),
         "sum_bits": max(values["sum_bits"], values["acc_bits"]),
@@ -76,13 +80,13 @@ class _Sizer:
         # What one shape needs of these, every shape does.
         self._needs: dict[str, Any] = _NARROWEST | dict.fromkeys(_OPTIONS, False)
         self._needs["exponents"] = generated[0].exponents if generated else ()
-        self._memories: dict[tuple[int, int], dict[str, Any]] = {}  # By pixels and channels.
+        self._sizes: dict[tuple[int, int], dict[str, Any]] = {}  # By pixels and channels.
         self.refusal: PolyplusError | None = None  # What stopped the last shape.
 
     def size(self, shape: dict[str, int]) -> Candidate | None:
         stored = sum(layer.stored_weights for layer in self.network.layers)
-        least = {"tile_rows": 256, "map_words": 1024}
-        sizes = self._memories.setdefault((shape["pixels"], shape["channels"]), least)
+        least = {"tile_rows": 256, "map_words": 1024, "acc_bits": 0}
+        sizes = self._sizes.setdefault((shape["pixels"], shape["channels"]), least)
         sizes["model_words"] = stored // shape["load_rate"] + 1
         while True:
             try:
@@ -99,17 +103,25 @@ class _Sizer:
             except PolyplusError:  # No engine has this shape at these widths.
                 return None
 
-    def fastest_loading(self) -> Iterator[Candidate]:
-        """Each array that fits, largest first, with the highest load rate that does."""
-        for _, shapes in groupby(_shapes(), key=itemgetter("pixels", "channels", "filters")):
-            yield from islice(filter(None, map(self.size, shapes)), 1)
+    def contenders(self) -> Iterator[Candidate]:
+        """Each array that fits and could be near the fastest, at the highest load rate that fits."""
+        fewest = inf
+        for array, shapes in groupby(_shapes(), key=itemgetter("pixels", "channels", "filters")):
+            if self.network.ops / prod(array) > fewest * _CLOSE_ENOUGH:
+                return
+            if candidate := next(filter(None, map(self.size, shapes)), None):
+                fewest = min(fewest, candidate.cycles)
+                yield candidate
 
     def nothing_fits(self, default: DoesNotFit) -> DoesNotFit:
         luts = self.board.chip.luts
         larger = (_Sizer(self.network, b) for b in boards.BOARDS.values() if b.chip.luts > luts)
-        other = next((each.board for each in larger if next(each.fastest_loading(), None)), None)
-        advice = f"It fits with --board {other.name}." if other else "Make the model smaller."
-        smallest = f" With the smallest array, {self.refusal}." if self.refusal else ""
+        other = next((each.board for each in larger if next(each.contenders(), None)), None)
+        advice = (
+            f"It fits with --board {other.name}." if other else "It fits no larger board either."
+        )
+        news = self.refusal and str(self.refusal) != str(default)
+        smallest = f" With the smallest array, {self.refusal}." if news else ""
         default.args = (f"on the default engine, {default}.{smallest} {advice}",)
         return default
 
@@ -141,7 +153,9 @@ def choose_engine(network: Network, board: Board) -> Engine:
         return _default(network, board).engine
     except DoesNotFit as refusal:
         sizer = _Sizer(network, board)
-        largest = list(islice(sizer.fastest_loading(), _SHAPES_TO_COMPARE))
-        if not largest:
+        contenders = list(sizer.contenders())
+        if not contenders:
             raise sizer.nothing_fits(refusal) from None
-        return min(largest, key=lambda each: each.cycles).engine
+    most = min(each.cycles for each in contenders) * _CLOSE_ENOUGH
+    close = (each for each in contenders if each.cycles <= most)
+    return min(close, key=lambda each: each.area.luts).engine

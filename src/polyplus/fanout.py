@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyplus.errors import PolyplusError
+
 Ints = NDArray[np.int64]
 
 SEED_BITS = 4
 SEED_LIMIT = 7
 MAX_WEIGHT_BITS = 4  # Wider weights would stray over half a step from the float formula.
 DEFAULT_EXPONENTS = (0.5, 1.0, 2.0, 3.0)
+EXPONENT_STEPS = 1200  # Exact for hundredths, sixteenths and thirds.
 
 LOG_FRACTION_BITS = 5  # Logarithms count 32nds of an octave.
 LOG_BITS = 9
@@ -27,6 +30,15 @@ MANTISSAS = np.rint(2 ** (np.arange(32) / 32 + MANTISSA_BITS)).astype(np.int64)
 PATTERN_BITS = 10
 PATTERN_TAP = 3  # The LFSR is b[n + 10] = b[n] ^ b[n + 3], of period 1023.
 CHOICE_BITS = 3  # Two bits pick the exponent and the third flips the sign.
+
+
+def check_exponents(exponents: tuple[float, ...]) -> None:
+    """Refuse exponents that a board could not report, and that no engine can therefore have."""
+    for exponent in exponents:
+        if round(exponent * EXPONENT_STEPS) / EXPONENT_STEPS != exponent:
+            raise PolyplusError(
+                f"exponents must be multiples of 1/{EXPONENT_STEPS}: round {exponent} to two decimals"
+            )
 
 
 def reference_power(exponents: tuple[float, ...]) -> float:

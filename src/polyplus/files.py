@@ -9,6 +9,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from polyplus.errors import PolyplusError
+
 
 def cache_dir(name: str) -> Path:
     """A folder under `$POLYPLUS_CACHE`, or else under the user's cache."""
@@ -27,6 +29,8 @@ def source_texts(*packages: str) -> list[str]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch name. What is made there becomes `path` only if the block finishes."""
+    if path.is_dir() and not path.is_symlink():
+        raise PolyplusError(f"{path} is a folder; name a file")
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
         partial = Path(scratch) / path.name

@@ -15,6 +15,7 @@ import numpy as np
 
 from polyplus.engine import FLAGS, Engine
 from polyplus.errors import PolyplusError
+from polyplus.fanout import EXPONENT_STEPS
 from polyplus.program import Bits, Span
 
 VERSION = 1
@@ -58,7 +59,6 @@ HEADER_BITS = sum(HEADER.values())
 STATUS_BITS = sum(STATUS.values())
 IDENTITY_BITS = 8 * ceil(sum(IDENTITY.values()) / 8)
 BLOCK_WORDS = 1 << HEADER["last_word"] - 1  # `last_word` is signed: -1 means no words.
-EXPONENT_STEPS = 1200  # Exact for hundredths, sixteenths and thirds.
 EXPONENT_OFFSET = 8
 NOTHING = Span(0, 0)
 
@@ -102,13 +102,7 @@ class Identity:
             "generator": bool(self.engine.exponents),
         }
         for name, exponent in zip(_EXPONENTS, self.engine.exponents):
-            steps = round(exponent * EXPONENT_STEPS)
-            if steps / EXPONENT_STEPS != exponent:
-                raise PolyplusError(
-                    f"an engine's exponents must be multiples of 1/{EXPONENT_STEPS}, so that the "
-                    f"board can report them: round {exponent} to two decimals"
-                )
-            values[name] = steps + EXPONENT_OFFSET * EXPONENT_STEPS
+            values[name] = round((exponent + EXPONENT_OFFSET) * EXPONENT_STEPS)
         return pack(IDENTITY, values)
 
     @classmethod

@@ -6,7 +6,7 @@ import pytest
 from polyplus import synthetic
 from polyplus.compiler import compile_network
 from polyplus.engine import Engine
-from polyplus.errors import DoesNotFit
+from polyplus.errors import DoesNotFit, PolyplusError
 from polyplus.network import Format, Operator, Shape
 from polyplus.synthetic import Spec
 
@@ -57,6 +57,12 @@ def test_a_bias_one_past_the_range_is_refused(sign):
     compile_network(with_bias(last), Engine())
     with pytest.raises(DoesNotFit, match="bits of a sum"):
         compile_network(with_bias(last + sign), Engine())
+
+
+def test_a_network_that_no_model_file_could_hold_is_refused():
+    network = synthetic.network(Shape(4, 6, 6), [Spec(4, pool=(2, 2), output=None)])
+    with pytest.raises(PolyplusError, match="a pool needs a rescale"):
+        compile_network(network, Engine())
 
 
 def test_a_value_too_large_for_its_field_is_refused():

@@ -49,8 +49,8 @@ _DESIGNS = (
     _Design("LUT multipliers, narrower array", MultiplierArray, 4, 4, 16, 15),
     _Design("LUT and DSP multipliers", DspArray, 4, 4, 16, 15),
     _Design("⊕", Array, 4, 4, 24, 13),
-    _Design("LUT multipliers", MultiplierArray, 8, 4, 4, 23),
-    _Design("LUT and DSP multipliers", DspArray, 8, 4, 8, 23),
+    _Design("LUT multipliers", MultiplierArray, 8, 4, 4, 24),
+    _Design("LUT and DSP multipliers", DspArray, 8, 4, 8, 24),
     _Design("⊕", Array, 8, 4, 12, 17),
 )
 _EXACT_DOT = replace(_DESIGNS[-1].engine, sum_bits=24)

@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from polyplus import model_file
 from polyplus.boards import Board
 from polyplus.cli import options
 from polyplus.cli.report import Report
@@ -33,7 +32,7 @@ def add_design(parser: ArgumentParser) -> None:
 
 def design(args: Namespace) -> tuple[Board, Engine]:
     """What `add_design`'s arguments select."""
-    board, engine = options.target(args, args.model and model_file.load(args.model))
+    board, engine = options.target(args, options.optional_model(args))
     return board if args.clock is None else replace(board, clock_mhz=args.clock), engine
 
 

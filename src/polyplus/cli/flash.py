@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from polyplus.cli.build import add_design, design
+from polyplus.cli.options import note
 from polyplus.cli.report import Report
 from polyplus.errors import PolyplusError
 from polyplus.synth import programmer
@@ -24,10 +25,14 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Report:
     programmer.require()  # Before a build of minutes.
     board, engine = design(args)
+    if args.bitstream and not args.bitstream.is_file():
+        raise PolyplusError(f"there is no file {args.bitstream}")
+    if not (args.bitstream or programmer.serial_ports(board)):
+        note(f"No {board.name} shows among the serial ports. Plug it in while the design builds.")
     bitstream = args.bitstream or build(board, engine, seeds=args.seeds).bitstream
     assert bitstream is not None
     suffix = f".{TARGETS[board.name].suffix}"
-    if bitstream.suffix != suffix or not bitstream.is_file():
+    if bitstream.suffix != suffix:
         raise PolyplusError(f"{bitstream} is not a {suffix} file, which {board.name} takes")
     programmer.program(board, bitstream, persistent=args.persistent)
     persistent = programmer.writes_flash(board, args.persistent)

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from polyplus import boards
+from polyplus import boards, model_file
 from polyplus.boards import Board
 from polyplus.compiler import compile_network
 from polyplus.engine import Engine
@@ -84,6 +84,10 @@ def describe(engine: Engine) -> str:
 
 def latency(board: Board, cycles: int) -> str:
     return f"{cycles:,} cycles, {cycles / board.clock_mhz / 1e3:.3g} ms at {board.clock_mhz:g} MHz"
+
+
+def optional_model(args: Namespace) -> Network | None:
+    return None if args.model is None else model_file.load(args.model)
 
 
 def target(args: Namespace, network: Network | None) -> tuple[Board, Engine]:

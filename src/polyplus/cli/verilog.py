@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from polyplus import model_file
 from polyplus.cli import options
 from polyplus.cli.report import Report
 from polyplus.hdl import export
@@ -16,7 +15,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Report:
-    board, engine = options.target(args, args.model and model_file.load(args.model))
+    board, engine = options.target(args, options.optional_model(args))
     path = export.write_accelerator(engine, args.output or Path("build", board.name))
     return Report(
         {"files": [path], "top": export.TOP, "lanes": engine.lanes},

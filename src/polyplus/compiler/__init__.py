@@ -6,12 +6,14 @@ from polyplus.compiler.lowering import LoweredLayer
 from polyplus.compiler.schedule import layer_costs, schedule, total_cycles
 from polyplus.compiler.weights import Source
 from polyplus.engine import Engine
+from polyplus.model_file.checks import check
 from polyplus.network import Network
 from polyplus.program import Program
 
 
 def compile_network(network: Network, engine: Engine) -> Program:
     """Raises `DoesNotFit`, naming the layer, unless the engine is exact on every possible input."""
+    check(network)
     feed, maps = place_maps(network, engine)
     layers = []
     for layer, read, values, target in zip(

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyplus.compiler import compile_network
-from polyplus.errors import PolyplusError
+from polyplus.engine import Engine
+from polyplus.errors import DoesNotFit, PolyplusError
 from polyplus.fanout import Ints
 from polyplus.host import requests
 from polyplus.host.channel import BadReply, Channel, Port
 from polyplus.host.pacing import Pacer
 from polyplus.network import Network
+from polyplus.program import Program
 from polyplus.protocol import Reply
 
 _TRIES = 8  # In a row, without an answer.
@@ -21,6 +23,15 @@ _TRIES = 8  # In a row, without an answer.
 class Answers(NamedTuple):
     outputs: Ints  # The last layer's integers: batch × channels × height × width.
     cycles: Ints  # For each image, by the board's own counter.
+
+
+def _compile(network: Network, engine: Engine) -> Program:
+    try:
+        return compile_network(network, engine)
+    except DoesNotFit as refusal:
+        raise PolyplusError(
+            f"on the board's engine, {refusal}. `polyplus flash MODEL` sizes one for the model"
+        ) from refusal
 
 
 class Driver:
@@ -35,7 +46,7 @@ class Driver:
         self.recoveries = 0
         self._channel = Channel(port)
         self.identity = self._channel.identify()
-        self.program = compile_network(network, self.identity.engine)
+        self.program = _compile(network, self.identity.engine)
         self._loaded = False
 
     def __call__(self, batch: ArrayLike) -> NDArray[np.float32]:
@@ -74,7 +85,7 @@ class Driver:
         """The board may have been programmed anew."""
         identity = self._channel.identify()
         if identity.engine != self.program.engine:
-            self.program = compile_network(self.network, identity.engine)
+            self.program = _compile(self.network, identity.engine)
         self.identity = identity
 
     def _attempt(self, codes: Ints) -> Iterator[tuple[Ints, int]]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from polyplus.fanout import Ints
 from polyplus.program import Program, Span
-from polyplus.protocol import FIFO_BYTES, NOTHING, Command, Reply, Request, Write
+from polyplus.protocol import FIFO_BYTES, NOTHING, STATUS, Command, Reply, Request, Write
 
+_CYCLE_RANGE = 1 << STATUS["cycles"]
 # The link takes nothing in while it replies, so one reply must not let the FIFO fill.
 _READ_BYTES = FIFO_BYTES // 2
 
@@ -42,7 +43,9 @@ def answers(program: Program, replies: Iterator[Reply]) -> Iterator[tuple[Ints, 
     reads = (reply for reply in replies if len(reply.words))
     for parts in zip(*[reads] * count):
         words = np.concatenate([part.words for part in parts])
-        yield program.maps[-1].decode(words), parts[0].cycles
+        # The board's counter wraps around, and the prediction tells how often.
+        wraps = round((program.cycles - parts[0].cycles) / _CYCLE_RANGE)
+        yield program.maps[-1].decode(words), parts[0].cycles + wraps * _CYCLE_RANGE
 
 
 def _reads(program: Program) -> tuple[int, Sequence[Span]]:

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Meta
 
 from polyplus.errors import PolyplusError
-from polyplus.fanout import DEFAULT_EXPONENTS
+from polyplus.fanout import DEFAULT_EXPONENTS, check_exponents
 from polyplus.network import Format, Framing, Input, Operator, Shape
 
 _RECIPES = Path(__file__).parent.parent / "recipes"
@@ -65,6 +65,7 @@ class LayerTable(Table, frozen=True):
     signed: bool = False
 
     def __post_init__(self) -> None:
+        check_exponents(self.exponents)
         # msgspec misreads a bound on a number that may also be a tuple.
         for key in ("kernel", "stride", "padding", "pool", "pool_stride"):
             value, least = getattr(self, key), int(key != "padding")
