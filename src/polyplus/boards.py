@@ -69,6 +69,7 @@ BOARDS = {
             safe_clock_mhz=36,
             programmer="ice40_generic",
             usb_id=(0x0403, 0x6010),
+            seed=2,
         ),
         Board(
             "ulx3s-25f",
