@@ -61,6 +61,17 @@ def test_fine_tuning_reaches_through_fixed_layers_and_exports_exactly():
     np.testing.assert_array_equal(polyplus.quantize(converted, x)(x), converted(x).detach())
 
 
+def test_eval_mode_does_not_lag_behind_the_weights():
+    x = torch.rand(512, 1, 9, 8)
+    converted = polyplus.convert(chain(), x, "dot", 1, 8, 8).train()
+    converted.layers[-1].filters.latent.data *= -1
+    trained = converted(x).detach()
+    network = polyplus.quantize(converted, x)
+    assert converted.training
+    np.testing.assert_array_equal(network(x), converted.eval()(x).detach())
+    assert (trained - converted(x)).abs().mean() < 0.25 * trained.std(0).mean()
+
+
 def test_it_is_an_ordinary_module():
     model, x = chain(), torch.rand(32, 1, 9, 8)
     converted = polyplus.convert(model, x, fan_out=2)

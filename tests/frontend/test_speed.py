@@ -8,6 +8,8 @@ from torch import nn
 
 import polyplus
 from polyplus.cli import main
+from polyplus.compiler import compile_network
+from polyplus.engine import Engine
 
 pytestmark = pytest.mark.slow
 
@@ -26,17 +28,19 @@ def cnn(hidden):
     ).eval()
 
 
-def test_quantize_and_estimate_grow_linearly(tmp_path, capsys):
-    x, file, times = torch.rand(256, 1, 28, 28), str(tmp_path / "model"), []
-    for hidden in (8, 612, 6200):  # The first only warms up the imports.
-        model = cnn(hidden)
-        quantizing = seconds(lambda model=model: polyplus.quantize(model, x).save(file))
-        estimating = seconds(lambda: main(["estimate", file, "--board", "ulx3s-85f"]))
-        times.append((sum(each.numel() for each in model.parameters()), quantizing, estimating))
-    capsys.readouterr()
-    for weights, quantizing, estimating in times[1:]:
-        print(f"{weights:,} weights: quantize {quantizing:.1f} s, estimate {estimating:.1f} s")
-        assert max(quantizing, estimating) < 10 * weights / 1e6
+@pytest.mark.parametrize("hidden", [612, 6200])
+def test_a_million_weights_take_under_ten_seconds(hidden, tmp_path):
+    """No board holds these models, which `estimate` sees early. So the compiler is timed too."""
+    x, file, model = torch.rand(256, 1, 28, 28), str(tmp_path / "model"), cnn(hidden)
+    polyplus.quantize(cnn(8), x[:2])  # PyTorch imports its tracer on first use.
+    engine = Engine(1, 16, 16, 1, 16, 8, 4, 8, 24, 32, 4096, model_words=1 << 20)
+    times = {
+        "quantize": seconds(lambda: polyplus.quantize(model, x).save(file)),
+        "estimate": seconds(lambda: main(["estimate", file, "--board", "ulx3s-85f"])),
+        "compile": seconds(lambda: compile_network(polyplus.load(file), engine)),
+    }
+    print(f"{(weights := sum(each.numel() for each in model.parameters())):,} weights: {times}")
+    assert sum(times.values()) < 10 * weights / 1e6
 
 
 @pytest.mark.parametrize("operator", ["dot", "oplus"])

@@ -13,6 +13,7 @@ from polyplus.network import Format
 
 _KEPT = 1024  # Values of each channel, drawn at random.
 _VALUES_PER_CHUNK = 1 << 21
+_MOST_AT_ONCE = 256
 _HEADROOM = 0.5  # Standard deviations beyond the samples' extremes, for other inputs.
 _LEAST_REACH = 3.0  # Standard deviations, in case the samples are few.
 _CLIPS = torch.logspace(0, -2.5, 11, base=2).tolist()  # Shares of a range that are tried.
@@ -40,6 +41,12 @@ class Grid:
 
 def chunk_size(stages: list[Stage]) -> int:
     return max(1, _VALUES_PER_CHUNK // max(prod(stage.shape) for stage in stages))
+
+
+def some(samples: Tensor, stages: list[Stage]) -> Tensor:
+    """Evenly spaced samples, few enough that all their maps can be held at once."""
+    count = min(_MOST_AT_ONCE, 2 * chunk_size(stages))
+    return samples[:: ceil(len(samples) / count)]
 
 
 def observe(stages: list[Stage], maps: Tensor) -> list[Seen]:

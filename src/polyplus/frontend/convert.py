@@ -9,9 +9,8 @@ from torch import Tensor
 
 from polyplus.errors import PolyplusError
 from polyplus.fanout import MAX_WEIGHT_BITS
-from polyplus.frontend.calibration import chunk_size
 from polyplus.frontend.converted import Converted, FixedLayer, LearnedLayer
-from polyplus.frontend.plan import Plan, check_bits, plan
+from polyplus.frontend.plan import check_bits, plan
 from polyplus.frontend.stage import Stage, copy, rewritten
 from polyplus.frontend.trace import Model, checked, trace
 from polyplus.golden import GeneratedFilters, StoredFilters
@@ -20,7 +19,6 @@ from polyplus.network import Operator
 
 _DOT_BITS = 4  # At least, for the layers that stay dot products. Every engine stores that many.
 _LATENT_SPREAD = 0.02  # Suits Adam at the usual rates.
-_START_SAMPLES = 256
 
 
 def convert(
@@ -73,9 +71,12 @@ def convert(
             )
             weights = stage.weights * stage.by_weight(planned.read(n).steps)
             filters = _filters(weights, own, bits, factors.get(stage.name, 1))
-            modules.append(LearnedLayer(layer, own, filters, source))
-        converted = Converted(network, modules, act_bits, weight_bits).eval()
-        _start(converted, planned, batch)
+            modules.append(learned := LearnedLayer(layer, own, filters, source))
+            values, grid = planned.seen[n + 1].values, planned.grids[n + 1]
+            if layer.rescale:
+                values = values / grid.steps[:, None] + grid.zeros[:, None]
+            learned.start(values.mean(1), values.std(1, correction=0))
+    converted = Converted(network, modules, batch, act_bits, weight_bits).eval()
     return converted.train(getattr(model, "training", False))
 
 
@@ -128,15 +129,3 @@ def _filters(weights: Tensor, operator: Operator, bits: int, factor: int) -> Fil
         unit = _unit(torch.zeros_like(filters.latent).index_add(0, seeds, unit * filters.signs))
     filters.latent.copy_(unit * _LATENT_SPREAD)
     return filters
-
-
-def _start(converted: Converted, planned: Plan, samples: Tensor) -> None:
-    """Gives each learned layer's outputs the mean and the spread that the float layer's have."""
-    count = min(_START_SAMPLES, 8 * chunk_size(planned.stages))
-    inputs = converted.inputs(samples[:: -(-len(samples) // count)])
-    for module, seen, grid, x in zip(converted.layers, planned.seen[1:], planned.grids[1:], inputs):
-        if isinstance(module, LearnedLayer):
-            values = seen.values
-            if module.output:
-                values = values / grid.steps[:, None] + grid.zeros[:, None]
-            module.start(x, values.mean(1), values.std(1, correction=0))

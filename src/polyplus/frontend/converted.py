@@ -1,7 +1,10 @@
 """The module that `convert` returns. In eval mode it computes the integers that it exports."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import replace
+from math import ceil, prod
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +16,9 @@ from polyplus.golden.filters import Filters
 from polyplus.golden.integer import IntegerLayer
 from polyplus.golden.rounding import saturate, straight_through
 from polyplus.network import Format, Head, Layer, Network, Operator
+
+_RECENT = 512  # Inputs, if their largest maps together hold no more than this many values:
+_RECENT_VALUES = 1 << 22
 
 
 class FixedLayer(IntegerLayer):
@@ -63,11 +69,14 @@ class LearnedLayer(QuantizedLayer):
         rounded = straight_through(nearest_scales(scale), scale)
         return rounded, (bias + self.mean) * scale / rounded - self.mean
 
-    def start(self, x: Tensor, mean: Tensor, spread: Tensor) -> None:
-        """Sets the scales so that a batch of codes gives outputs of this mean and spread."""
+    def measure(self, x: Tensor) -> None:
+        """Takes the statistics of the sums from a batch of codes."""
         sums = self._sums(x, self.filters())
         self.mean.copy_(sums.mean((0, 2, 3)))
         self.variance.copy_(sums.var((0, 2, 3), correction=0))
+
+    def start(self, mean: Tensor, spread: Tensor) -> None:
+        """Gives the outputs this mean and spread."""
         if self.output is None:
             self.unit = max(float(spread.mean()), 1e-12)
         self.log_scale.copy_((spread / self.unit).clamp(min=0.01).log())
@@ -79,14 +88,21 @@ class LearnedLayer(QuantizedLayer):
 
 
 class Converted(nn.Module):
-    """Takes and gives the floats that the original model does. Train it in any loop."""
+    """Takes and gives the floats that the original model does. Train it in any loop.
+
+    A weight that flips moves a sum's mean at once, so running statistics lag and cost whole points
+    of accuracy. On leaving training mode it therefore measures them afresh, on its latest inputs.
+    """
 
     steps: Tensor
+    recent: Tensor
+    stale: Tensor
 
     def __init__(
         self,
         network: Network,
         layers: Iterable[FixedLayer | LearnedLayer],
+        samples: Tensor,
         act_bits: int,
         weight_bits: int,
     ) -> None:
@@ -98,27 +114,46 @@ class Converted(nn.Module):
         gives_floats = isinstance(last, LearnedLayer) and last.output is None
         steps = torch.tensor(network.output_steps)
         self.register_buffer("steps", torch.ones_like(steps) if gives_floats else steps)
+        self.register_buffer("stale", torch.tensor(True))
+        self._kept = max(2, min(_RECENT, _RECENT_VALUES // max(map(prod, network.shapes))))
+        few = samples[:: ceil(len(samples) / self._kept)]
+        self.register_buffer("recent", self._codes(few), persistent=False)
 
-    def inputs(self, x: Tensor) -> Iterator[Tensor]:
-        """What each layer reads, just before it runs; and then the last layer's output."""
+    def _codes(self, x: Tensor) -> Tensor:
         spec = self.network.input
-        codes = torch.from_numpy(spec.encode(spec.checked(x))).to(self.steps)
+        return torch.from_numpy(spec.encode(spec.checked(x))).to(self.steps)
+
+    def _run(self, codes: Tensor, *, measuring: bool = False) -> Tensor:
         maps = [codes.contiguous(memory_format=torch.channels_last)]
         for layer, sources in zip(self.layers, self.network.sources):
-            yield (
-                x := torch.cat([maps[n] for n in sources], 1) if sources[1:] else maps[sources[0]]
-            )
+            x = torch.cat([maps[n] for n in sources], 1) if sources[1:] else maps[sources[0]]
+            if measuring and isinstance(layer, LearnedLayer):
+                layer.measure(x)
             maps.append(layer(x))
-        yield maps[-1]
+        return maps[-1]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if not mode and self.stale:
+            with torch.no_grad():
+                self._run(self.recent, measuring=True)
+            self.stale.fill_(False)
+        return self
 
     def forward(self, x: Tensor) -> Tensor:
-        *_, outputs = self.inputs(x)
+        codes = self._codes(x)
+        if self.training and len(x) > 1:
+            self.recent = torch.cat([self.recent, codes])[-self._kept :]
+            self.stale.fill_(True)
+        outputs = self._run(codes)
         scores, head = outputs * self.steps[:, None, None], self.network.head
         if head:
             scores = scores.softmax(1) if head is Head.SOFTMAX else scores.log_softmax(1)
         return scores.reshape(len(x), *self.network.output_shape or ())
 
     def export(self) -> Network:
+        if self.stale:
+            return deepcopy(self).eval().export()
         layers, steps = [], self.steps
         for layer, module in zip(self.network.layers, self.layers):
             if not all(each.isfinite().all() for each in module.state_dict().values()):

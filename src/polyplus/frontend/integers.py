@@ -55,12 +55,24 @@ def _simplest_units(weights: Tensor, limit: int, allowed: Tensor) -> Tensor:
     return units.gather(0, errors.maximum(allowed).argmin(0)[None])[0]
 
 
+def _coverage(stage: Stage) -> Tensor:
+    """For each tap of the kernel, the share of the windows in which it misses the zero padding."""
+    shares = []
+    for axis, size in enumerate(stage.sources[0].shape[1:]):
+        before, after = (0, 0) if stage.pads_lowest else stage.padding[2 * axis : 2 * axis + 2]
+        taps = torch.arange(stage.weights.shape[2 + axis])[:, None] * stage.dilation[axis]
+        places = taps + torch.arange(-before, size + after - int(taps[-1]), stage.stride[axis])
+        shares.append(((places >= 0) & (places < size)).double().mean(1))
+    return shares[0].outer(shares[1])
+
+
 def to_layer(
     stage: Stage, read: Grid, means: Tensor, wanted: Grid, bits: int, *, raw: bool
 ) -> tuple[Layer, Grid]:
     """The layer and the grid that it really gives, which may be coarser than `wanted`.
 
-    `means` is the mean of each channel that is read. A `raw` layer gives its sums.
+    `means` has two rows in float64: each channel that is read, as floats and as integers. A `raw`
+    layer gives its sums.
     """
     limit, high, target = Format(bits, signed=True).high, read.format.high, wanted.format
     weights = stage.weights * stage.by_weight(read.steps)
@@ -92,13 +104,10 @@ def to_layer(
         )
 
     whole = (weights / units.view(-1, 1, 1, 1)).round().clamp(-limit, limit)
-    # Rounding the weights must not move the mean. In float64, as a zero point may be far away.
-    centres = stage.by_weight(means.double() / read.steps)
-    lost = weights.sum((2, 3), keepdim=True) / units.view(-1, 1, 1, 1) - whole.sum(
-        (2, 3), keepdim=True
-    )
-    shifted = whole.sum((2, 3), keepdim=True) * stage.by_weight(read.zeros.double())
-    biases = stage.biases.double() / units + (lost * centres - shifted).sum(_AXES) + zeros / scales
+    # The sum gets the float sum's mean. That takes out zero points, and any drift from rounding.
+    floats, codes = (stage.by_weight(each) for each in means)
+    gaps = stage.weights * floats / units.view(-1, 1, 1, 1) - whole * codes
+    biases = stage.biases.double() / units + (gaps * _coverage(stage)).sum(_AXES) + zeros / scales
     rescale = None
     if not raw:
         multipliers, shifts = _MULTIPLIERS[index], _SHIFTS[index]

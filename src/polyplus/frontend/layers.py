@@ -17,6 +17,7 @@ from polyplus.frontend.value import (
     as_map,
     extended,
     flattened,
+    laid_out,
     unscaled,
 )
 from polyplus.network import Role
@@ -252,7 +253,7 @@ def pad(
 def leaky_relu(x: Value, negative_slope: float = 0.01, *, cap: float = inf) -> Value:
     if not 0 <= negative_slope <= 1:
         raise Unsupported(f"its slope is {negative_slope}; use one from 0 to 1")
-    x = unscaled(x)
+    x = unscaled(laid_out(x, x.shape))
     if negative_slope == 1 or (x.stage.slope == 0 and x.stage.cap <= cap):
         return x
     can = x.stage.slope == 1 or negative_slope == 0

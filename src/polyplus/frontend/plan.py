@@ -9,12 +9,13 @@ from torch import Tensor
 
 from polyplus.errors import PolyplusError
 from polyplus.frontend import joins
-from polyplus.frontend.calibration import Grid, Seen, grid_for, input_grid, observe
+from polyplus.frontend.calibration import Grid, Seen, grid_for, input_grid, observe, some
 from polyplus.frontend.integers import to_layer
 from polyplus.frontend.interpret import Graph
 from polyplus.frontend.joins import Coding
-from polyplus.frontend.stage import Stage
+from polyplus.frontend.stage import Stage, run
 from polyplus.frontend.trace import input_maps
+from polyplus.golden.integer import IntegerLayer
 from polyplus.model_file.checks import check
 from polyplus.network import Framing, Input, Network
 
@@ -76,6 +77,10 @@ def _input(first: Stage, grid: Grid, layout: tuple[int, ...]) -> Input:
     return replace(spec, layout=layout, channels_last=first.channels_last)
 
 
+def _means(*maps: Tensor) -> Tensor:
+    return torch.stack([each.mean((0, 2, 3), dtype=torch.float64) for each in maps])
+
+
 @torch.no_grad()
 def plan(
     graph: Graph,
@@ -96,18 +101,23 @@ def plan(
 
     number = {stage: n for n, stage in enumerate(stages)}
     grids, layers, names = [input_grid(seen[0], codings[0], act_bits)], [], Counter[str]()
+    spec, few = _input(stages[0], grids[0], graph.input_shape), some(samples, stages)
+    floats = (values for _, values in run(stages, input_maps(stages[0], few)))
+    codes = [torch.from_numpy(spec.encode(few.numpy())).float()]
+    means = [_means(next(floats), codes[0])]
     for n, stage in enumerate(stages[1:], 1):
         sources = tuple(number[each] for each in stage.sources)
         read = _joined([grids[k] for k in sources])
-        means = torch.cat([stages[k].activate(seen[k].values).mean(1) for k in sources])
+        read_means = torch.cat([means[k] for k in sources], 1)
         wanted = grid_for(stage, seen[n], codings[n], act_bits)
         raw = stage is stages[-1] and stage.plain
-        layer, grid = to_layer(stage, read, means, wanted, weight_bits, raw=raw)
+        layer, grid = to_layer(stage, read, read_means, wanted, weight_bits, raw=raw)
         names[layer.name] += 1
         name = layer.name if names[layer.name] == 1 else f"{layer.name}#{names[layer.name]}"
         layers.append(replace(layer, name=name, sources=() if sources == (n - 1,) else sources))
         grids.append(grid)
-    spec = _input(stages[0], grids[0], graph.input_shape)
+        codes.append(IntegerLayer(layer, read.format)(torch.cat([codes[k] for k in sources], 1)))
+        means.append(_means(next(floats), codes[-1]))
     steps = grids[-1].steps.numpy()
     check(network := Network(spec, tuple(layers), steps, (), graph.output_shape, graph.head))
     return Plan(network, stages, seen, grids)
