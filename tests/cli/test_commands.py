@@ -126,6 +126,8 @@ def test_run_gives_the_model_s_scores(polyplus, digits):
 
 def test_eval_counts_right_answers(polyplus, data):
     assert polyplus("eval", "mnist", "--data", data, "--json").json == {
+        "clipped": 0,
+        "clipped_values": 0,
         "accuracy": 0.9,
         "images": 10,
     }

@@ -65,6 +65,13 @@ def test_convert_fine_tunes(polyplus, signal):
     assert [layer.operator for layer in load("net.safetensors").layers] == ["oplus", "dot"]
 
 
+def test_run_gives_a_regression_s_values_for_a_csv_file(polyplus, signal):
+    polyplus("convert", "net.pt2", "--data", "data.npz", "--epochs", 1)
+    np.savetxt("a b.csv", signal[0][0].T, delimiter=";", newline="\r\n", header="x;y;z")
+    result = polyplus("run", "net.safetensors", "a b.csv", "--port", "sim", "--json")
+    assert result.json[0]["scores"] == load("net.safetensors")(signal[0][:1])[0].tolist()
+
+
 def test_a_folder_of_pictures_gives_the_model_its_classes(polyplus, signal):
     for name, shade in (("<b>été", 20), ("a [b]", 200)):
         Path("photos", name).mkdir(parents=True)
