@@ -132,7 +132,8 @@ def test_eval_counts_right_answers(polyplus, data):
         "images": 10,
     }
     result = polyplus("eval", "mnist", "--data", data, "--limit", 4, "--port", "sim", "--json")
-    assert result.json == {"accuracy": 1, "images": 4, "mismatches": 0}
+    clipped = {"clipped": 0, "clipped_values": 0}
+    assert result.json == {"accuracy": 1, "images": 4, "mismatches": 0, **clipped}
 
 
 def test_eval_fails_on_a_board_that_is_off_by_one(polyplus, data, monkeypatch):
