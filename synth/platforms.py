@@ -76,6 +76,9 @@ TARGETS = {
     ),
     "ulx3s-25f": _ULX3S,
     "ulx3s-85f": replace(
-        _ULX3S, platform=ULX3S_85F_Platform, device="--85k --package CABGA381 --speed 6"
+        _ULX3S,
+        platform=ULX3S_85F_Platform,
+        # On the large die, registers drift away from their block RAMs unless timing weighs more.
+        device="--85k --package CABGA381 --speed 6 --placer-heap-timingweight 30",
     ),
 }

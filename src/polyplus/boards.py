@@ -89,7 +89,7 @@ BOARDS = {
                 outputs=4,
                 load_rate=16,
                 map_words=2048,
-                model_words=16384,
+                model_words=8192,
                 tile_rows=512,
                 registered_reads=True,
             ),

@@ -15,7 +15,7 @@ from polyplus.synth.area import estimate_area, features
 from polyplus.synth.netlist import synthesise
 
 _FITTED, _HELD_OUT = 24, 8
-_MOST_LUTS = 16000  # Keeps synthesis short.
+_MOST_LUTS = 8000  # Keeps synthesis short.
 
 
 def _engines(board: Board, seed: int) -> Iterator[Engine]:
@@ -58,9 +58,10 @@ def fit(boards: Sequence[Board]) -> Table:
     """The coefficients for `synth.area`, none negative, with the least relative error."""
     columns = {}
     for board in _families(boards):
-        engines = [board.engine, *islice(_engines(board, seed=0), _FITTED)]
-        counts = [features(board.chip, engine) for engine in engines]
-        luts = np.array([synthesise(board, engine).usage.luts for engine in engines])
+        designs = [(each, each.engine) for each in boards if each.chip.family is board.chip.family]
+        designs += [(board, engine) for engine in islice(_engines(board, seed=0), _FITTED)]
+        counts = [features(each.chip, engine) for each, engine in designs]
+        luts = np.array([synthesise(*design).usage.luts for design in designs])
         names = list(counts[0])
         while True:
             shares = np.array([[each[name] for name in names] for each in counts]) / luts[:, None]

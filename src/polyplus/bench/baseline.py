@@ -2,13 +2,19 @@
 
 from typing import Any
 
-from amaranth import Cat, ClockSignal, Instance, Module, Mux, Shape, Signal, Value
+from amaranth import Cat, ClockSignal, Const, Instance, Module, Shape, Signal, Value
 
 from polyplus.engine import Engine
 from polyplus.hdl.array import Array, adder_tree
 from polyplus.hdl.parts import register
 
 UP5K_DSP_LANES = 16  # Each of the 8 blocks holds two 8 × 8 multipliers.
+
+
+def _choose(bit: Value, wider: Value, other: Value) -> Value:
+    """A Mux made of gates, so that no flip-flop after it gets a reset of its own."""
+    mask = bit.replicate(len(wider))
+    return wider & mask | other & ~mask
 
 
 class MultiplierArray(Array):
@@ -39,10 +45,10 @@ class MultiplierArray(Array):
         total: Any = None
         chains = [magnitude[n : n + 3] for n in range(0, len(magnitude), 3)]
         for n, bits in reversed(list(enumerate(chains))):
-            chain = Mux(bits[0], x, 0)
+            chain = _choose(bits[0], x, Const(0))
             for place in range(1, len(bits)):
                 upper = chain[place:]
-                chain = Cat(chain[:place], Mux(bits[place], upper + x, upper))
+                chain = Cat(chain[:place], _choose(bits[place], (upper + x)[: len(x) + 1], upper))
             chain = register(m, chain, f"{name}_rows{n}")
             total = chain if total is None else Cat(chain[:3], chain[3:] + total)
         product: Value = total

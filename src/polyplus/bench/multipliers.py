@@ -46,7 +46,6 @@ class _Design(NamedTuple):
 
 _DESIGNS = (
     _Design("LUT multipliers", MultiplierArray, 4, 8, 8, 15),
-    _Design("LUT multipliers, narrower array", MultiplierArray, 4, 4, 16, 15),
     _Design("LUT and DSP multipliers", DspArray, 4, 4, 16, 15),
     _Design("⊕", Array, 4, 4, 24, 13),
     _Design("LUT multipliers", MultiplierArray, 8, 4, 4, 24),
