@@ -60,7 +60,8 @@ class Table:
 
 def publish(name: str, table: Table, docs: Path) -> None:
     """Replace what lies between `<!-- bench NAME -->` and `<!-- end -->` in the folder's pages."""
-    block = re.compile(rf"(?<=<!-- bench {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    start, end = f"<!-- bench {name} -->\n", "<!-- end -->"
+    block = re.compile(f"{start}.*?{end}", re.DOTALL)
     pages = [page for page in docs.glob("*.md") if block.search(page.read_text(encoding="utf-8"))]
     if not pages:
         raise PolyplusError(f"no page in {docs} has the line <!-- bench {name} -->")
@@ -69,6 +70,6 @@ def publish(name: str, table: Table, docs: Path) -> None:
         table.draw(docs / f"{name}.svg")
         text += f"\n![{table.chart}]({name}.svg)\n"
     for page in pages:
-        updated = block.sub(lambda _: text, page.read_text(encoding="utf-8"))
+        updated = block.sub(lambda _: start + text + end, page.read_text(encoding="utf-8"))
         with replacing(page) as partial:
             partial.write_text(updated, encoding="utf-8")
