@@ -45,7 +45,20 @@ _LUTS: dict[Family, dict[str, float]] = {
         "read_registers": 1.41,
         "small_memory": 2.26,
     },
-    Family.ECP5: {"fixed": 3000, "lane_bits": 4, "accumulator_bits": 3},
+    Family.ECP5: {
+        "fixed": 1240.0,
+        "lane_bits": 2.81,
+        "adders": 5.04,
+        "signed_lane_bits": 1.44,
+        "accumulator_bits": 2.39,
+        "output_bits": 9.49,
+        "leaky_outputs": 58.9,
+        "generator_lanes": 105.0,
+        "map_bits": 0.792,
+        "instruction_bits": 0.24,
+        "band_bits": 49.7,
+        "read_registers": 0.147,
+    },
 }
 
 
