@@ -19,7 +19,6 @@ from polyplus.progress import step
 VERILATOR_FLAGS = (
     *("-O3", "-Wno-fatal", "-Wno-lint", "--x-assign", "fast"),
     *("--x-initial", "unique"),  # Registers and memories start as junk that a run's seed decides.
-    *("--output-split-cfuncs", "500"),  # Short functions compile sooner, and run as fast.
 )
 
 

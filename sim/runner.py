@@ -35,10 +35,13 @@ class _Simulator(NamedTuple):
     build_args: list[str]
 
 
+_SHORT_FUNCTIONS = ("--output-split-cfuncs", "500")  # They compile sooner, and run a little slower.
 SIMULATORS = {
     # cocotb makes every signal public, which stops Verilator optimising. The bench names its own.
     "verilator": _Simulator(
-        ["verilator", "c++", "make"], _TOP, [*builds.VERILATOR_FLAGS, "--no-public-flat-rw"]
+        ["verilator", "c++", "make"],
+        _TOP,
+        [*builds.VERILATOR_FLAGS, *_SHORT_FUNCTIONS, "--no-public-flat-rw"],
     ),
     "icarus": _Simulator(["iverilog"], "sim.vvp", []),
 }

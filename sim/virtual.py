@@ -18,7 +18,7 @@ from polyplus.sim import builds
 _ORDER, _REPORT = struct.Struct("=4Q"), struct.Struct("=3Q")
 _RESET, _DROP_UNSENT = 1, 2
 
-_FLAGS = (*builds.VERILATOR_FLAGS, "-MAKEFLAGS", "OPT_FAST=-O2")
+_FLAGS = (*builds.VERILATOR_FLAGS, "-MAKEFLAGS", "OPT_FAST=-O1")
 
 
 class Lights(IntFlag):
