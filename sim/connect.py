@@ -29,8 +29,10 @@ def connect(
         from polyplus.explore import choose_engine
         from polyplus.sim.virtual import VirtualPort  # A real board needs no simulator.
 
-        engine = engine or choose_engine(network, target)
-        compile_network(network, engine)  # Refuse a model that does not fit before a long build.
+        if engine is None:
+            engine = choose_engine(network, target)
+        else:
+            compile_network(network, engine)  # Refuses a model that does not fit before a build.
         with VirtualPort(engine, clock_hz=target.running(engine).clock_hz) as virtual:
             yield Driver(virtual, network)
     else:

@@ -19,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
         "names",
         metavar="NAME",
         nargs="*",
-        help=f"{', '.join(_ALL)} (default: all but the last, which takes about an hour)",
+        help=f"{', '.join(_ALL)} (default: all but the last)",
     )
     parser.add_argument(
         "--board",
